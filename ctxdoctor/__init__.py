@@ -1,0 +1,1 @@
+"""Post-mortems of coding-agent sessions that ran out of context."""

@@ -1,0 +1,102 @@
+"""A harness's config, from which only named limits are ever taken: these files also hold API keys."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.model.errors import UnreadableError
+from ctxdoctor.model.figures import LARGEST_COUNT, Setting
+from ctxdoctor.model.knobs import ConfigPath, Match, Syntax
+
+
+class Config:
+    """A parsed config file. One that is missing or broken is empty, and a broken one counts as the log's damage."""
+
+    def __init__(self, log: LogFile, path: Path, syntax: Syntax) -> None:
+        self.file = str(path)
+        self._text = ""
+        self._data: Any = None
+        if source := log.beside(path):
+            try:
+                self._text = source.read().decode(errors="replace")
+                self._data = parse(self._text, syntax)
+            except (OSError, ValueError, RecursionError, UnreadableError):
+                log.tally.problem(f"{path.name} could not be read as {syntax.upper()}, so its limits are unknown")
+
+    def __bool__(self) -> bool:
+        return self._data is not None
+
+    def has(self, *path: str | Match) -> bool:
+        return self._node(path) is not None
+
+    def setting(self, *path: str | Match) -> Setting | None:
+        """The single value at a path, with its line."""
+        value = self._node(path)
+        if isinstance(value, str | bool) or (isinstance(value, int | float) and abs(value) <= LARGEST_COUNT):
+            return Setting(value, "config", self.file, self._line(path))
+        return None
+
+    def names(self, *path: str | Match, field: str | None = None) -> list[str]:
+        """The keys of the table at a path, or with `field` that field of each entry in the list there."""
+        node = self._node(path)
+        if field is None:
+            return [str(key) for key in node] if isinstance(node, dict) else []
+        entries = node if isinstance(node, list) else []
+        return [str(entry[field]) for entry in entries if isinstance(entry, dict) and field in entry]
+
+    def _node(self, path: ConfigPath) -> object:
+        node = self._data
+        for step in path:
+            if isinstance(step, Match):
+                entries = reversed(node) if isinstance(node, list) else ()  # a later row overrides an earlier one
+                node = next((e for e in entries if isinstance(e, dict) and e.get(step.field) == step.value), None)
+            else:
+                node = node.get(step) if isinstance(node, dict) else None
+        return node
+
+    def _line(self, path: ConfigPath) -> int | None:
+        """The parsers keep no positions, so follow the path's names through the text, comment lines aside."""
+        text = re.sub(r"(?m)^[ \t]*(?:#|//).*$", "", self._text)
+        position = 0
+        for step in path:
+            name = re.escape(step.value if isinstance(step, Match) else step)
+            ending = r"(?![\w./-])" if isinstance(step, Match) else r"""["']?[ \t]*[:=.\]]"""
+            found = re.compile(rf"(?<![\w/-]){name}{ending}").search(text, position)
+            if not found:
+                return None
+            position = found.end()
+        return text.count("\n", 0, position) + 1
+
+
+@lru_cache(maxsize=16)  # an audit meets the same config beside every log
+def parse(text: str, syntax: Syntax) -> object:
+    if syntax == "toml":
+        import tomllib
+
+        return tomllib.loads(text)
+    if syntax == "yaml":
+        return _parse_yaml(text)
+    import json5
+
+    return json5.loads(text) if text.strip() else {}
+
+
+def _parse_yaml(text: str) -> object:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Reads a value with a tag of the harness's own, such as !!js, as unknown."""
+
+    Loader.add_multi_constructor("", lambda *_: None)
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        raise ValueError from error
+
+
+def first_settings(wanted: dict[str, list[tuple[Config, ConfigPath]]]) -> dict[str, Setting]:
+    """For each key, the value in the first of its places that has one."""
+    found = {key: next(filter(None, (c.setting(*path) for c, path in places)), None) for key, places in wanted.items()}
+    return {key: setting for key, setting in found.items() if setting}

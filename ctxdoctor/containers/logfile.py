@@ -1,0 +1,168 @@
+"""One file on disk, opened for a reader."""
+
+import io
+import sqlite3
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from ctxdoctor.containers import sqlite, streams
+from ctxdoctor.containers.records import Tally
+from ctxdoctor.model.errors import UnreadableError
+
+T = TypeVar("T")
+
+MAX_LINE = 256 << 20
+MAX_DOCUMENT = 1 << 30
+HEAD_RECORDS = 24
+HEAD_BYTES = 1 << 16
+_ANY = msgspec.json.Decoder()
+_SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
+
+
+class LogFile:
+    """A file's records, in whichever container they are. `content` stands in for the file when it was piped."""
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path = path
+        self.tally = Tally()
+        self.consulted: list[Path] = []  # every other file that was looked for, so that a cache can watch them
+        self._content = content
+        self._connection: sqlite3.Connection | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def beside(self, path: Path) -> "LogFile | None":
+        """Another file that the reader needs, if it is there. What is lost of it counts toward this log's damage."""
+        self.consulted.append(path)
+        with suppress(OSError, ValueError):
+            if path.is_file():
+                other = LogFile(path)
+                other.consulted, other.tally = self.consulted, self.tally
+                return other
+        return None
+
+    def listing(self, folder: Path, pattern: str) -> list[Path]:
+        """The files in a folder that the reader needs."""
+        self.consulted.append(folder)
+        with suppress(OSError, ValueError):
+            return sorted(folder.glob(pattern))
+        return []
+
+    def _open(self) -> "io.BufferedReader[io.RawIOBase]":
+        raw: Any
+        if self._content is not None:
+            raw = io.BytesIO(self._content)
+        elif stat.S_ISREG(self.path.stat().st_mode):
+            raw = io.FileIO(self.path)
+        else:
+            raise UnreadableError("it is not a regular file")
+        return streams.unpack(io.BufferedReader(raw, streams.CHUNK), self._torn)
+
+    def _torn(self) -> None:
+        self.tally.problem("the compressed data ends early or is damaged; all before that was read")
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first bytes of the content."""
+        with streams.as_utf8(self._open()) as stream:
+            return stream.read(4096)
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """Every line that is not blank, with its number."""
+        with streams.as_utf8(self._open()) as stream:
+            for number, line in enumerate(iter(partial(stream.readline, MAX_LINE), b""), 1):
+                if len(line) >= MAX_LINE:
+                    raise UnreadableError(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
+                if not line.isspace():
+                    yield number, line
+
+    def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
+        """Every line that parses as the decoder's type. The others are counted."""
+        tally, decode = self.tally, decoder.decode
+        for number, line in self.lines():
+            tally.records += 1
+            record: T | None
+            try:
+                record = decode(line)
+            except (ValueError, RecursionError):
+                record = tally.parse(line, decoder, number)
+            if record is not None:
+                yield number, record
+
+    def read(self) -> bytes:
+        with streams.as_utf8(self._open()) as stream:
+            return _all_of(stream)
+
+    def document(self, decoder: "msgspec.json.Decoder[T]") -> T | None:
+        """The whole file as one JSON value."""
+        return self.tally.parse(self.read(), decoder)
+
+    @cached_property
+    def head(self) -> Sequence[dict[str, Any]]:
+        """For recognising JSON Lines: the first few lines that are objects."""
+        if self.is_sqlite or self.start.lstrip().partition(b"\n")[0].rstrip() in (b"{", b"["):
+            return []
+        records: list[dict[str, Any]] = []
+        scratch, size = Tally(), 0
+        for seen, (_, line) in enumerate(self.lines(), 1):
+            if isinstance(record := scratch.parse(line, _ANY), dict):
+                records.append(record)
+            size += len(line)
+            if seen >= HEAD_RECORDS or (size > HEAD_BYTES and len(records) >= 8):
+                break
+        return records
+
+    @cached_property
+    def outline(self) -> dict[str, msgspec.Raw] | list[msgspec.Raw] | None:
+        """For recognising a JSON document: its members, unparsed. None if the file is not one."""
+        if len(self.head) > 1 or not self.start.lstrip().startswith((b"{", b"[")):
+            return None
+        outline: dict[str, msgspec.Raw] | list[msgspec.Raw] | None = Tally().parse(self.read(), _SHALLOW)
+        return outline
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.start.startswith(sqlite.MAGIC)
+
+    @cached_property
+    def tables(self) -> frozenset[str]:
+        """For recognising a store: the names of its tables. Empty if the file is not one."""
+        if not self.is_sqlite:
+            return frozenset()
+        return frozenset(name for (name,) in self._database().execute("SELECT name FROM sqlite_master"))
+
+    def rows(self, query: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
+        """The rows of a query, up to any damage in the store."""
+        try:
+            yield from self._database().execute(query, parameters)
+        except sqlite3.Error as error:
+            self.tally.problem(f"part of the store could not be read ({error.sqlite_errorname})")
+
+    def _database(self) -> sqlite3.Connection:
+        if self._connection is None:
+            with self._open() as stream:
+                if isinstance(stream.raw, io.FileIO):
+                    self.consulted.append(Path(f"{self.path}-wal"))
+                    self._connection = sqlite.connect(self.path)
+                else:
+                    self._connection = sqlite.load(_all_of(stream))
+        return self._connection
+
+
+def _all_of(stream: io.BufferedIOBase) -> bytes:
+    whole = io.BytesIO()
+    while chunk := stream.read(streams.CHUNK):
+        if whole.write(chunk) and whole.tell() > MAX_DOCUMENT:
+            raise UnreadableError(f"it is over the limit of {MAX_DOCUMENT >> 30} GiB for a file that is read whole")
+    return whole.getvalue()

@@ -1,0 +1,86 @@
+"""JSON into a reader's own types, keeping as much of a damaged record as can be kept."""
+
+import re
+from typing import TypeVar
+
+import msgspec
+import orjson
+
+from ctxdoctor.model.session import Damage
+
+T = TypeVar("T")
+
+MAX_BAD_FIELDS = 8  # in one record; past that it is not the record that the reader takes it for
+# An escape, so that `\\ud83d` is passed over; a pair; or, in group 1, half of one.
+_ESCAPES = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
+_ERROR_PATH = re.compile(r"at `\$((?:\.[^.\[`]+|\[\d+\])+)`$")
+_PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
+
+
+class Tally:
+    """Counts what was read of one log, and parses its records."""
+
+    def __init__(self) -> None:
+        self.records = 0
+        self.skipped = 0
+        self.first_skipped: int | None = None
+        self.bad_fields = 0
+        self.unknown = 0
+        self.problems: list[str] = []
+
+    def skip(self, number: int) -> None:
+        self.skipped += 1
+        self.first_skipped = self.first_skipped or number or None
+
+    def problem(self, sentence: str) -> None:
+        if sentence not in self.problems:
+            self.problems.append(sentence)
+
+    def damage(self, *, by_row: bool = False) -> Damage:
+        unit = "row" if by_row else "line"
+        counts = (self.skipped, self.first_skipped, self.bad_fields, self.unknown)
+        return Damage(self.records, unit, *counts, tuple(self.problems))  # type: ignore[arg-type]
+
+    def parse(self, raw: object, decoder: "msgspec.json.Decoder[T]", number: int = 0) -> T | None:
+        """A record, a Raw part of one or a store's column as the decoder's type; None, and counted, if it is not."""
+        try:
+            return decoder.decode(raw)  # type: ignore[arg-type]  # a column can hold anything
+        except (ValueError, TypeError, RecursionError):
+            pass
+        if isinstance(raw, str | bytes | msgspec.Raw):
+            try:
+                return self._mend(raw.encode(errors="replace") if isinstance(raw, str) else bytes(raw), decoder)
+            except (ValueError, LookupError, TypeError, RecursionError):
+                pass
+        self.skip(number)
+        return None
+
+    def _mend(self, raw: bytes, decoder: "msgspec.json.Decoder[T]") -> T:
+        raw = clean(raw)
+        for removed in range(MAX_BAD_FIELDS):
+            try:
+                record = decoder.decode(raw)
+            except msgspec.ValidationError as error:
+                raw = _without_field(raw, error)
+            else:
+                self.bad_fields += removed
+                return record
+        raise ValueError("too many fields of the wrong type")
+
+
+def clean(raw: bytes) -> bytes:
+    """JavaScript writes half a surrogate pair whenever it cuts an emoji in two, and a crash leaves NULs."""
+    raw = raw.strip(b"\0 \t\r\n").decode("utf-8-sig", errors="replace").encode()
+    return _ESCAPES.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
+
+
+def _without_field(raw: bytes, error: msgspec.ValidationError) -> bytes:
+    found = _ERROR_PATH.search(str(error))
+    if not found:
+        raise error
+    *steps, last = (key or int(index) for key, index in _PATH_STEP.findall(found[1]))
+    parent = whole = orjson.loads(raw)
+    for step in steps:
+        parent = parent[step]
+    del parent[last]
+    return orjson.dumps(whole)

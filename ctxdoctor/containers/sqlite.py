@@ -1,0 +1,38 @@
+"""Reads a SQLite store, live write-ahead log included, without changing or creating any file."""
+
+import os
+import sqlite3
+from pathlib import Path
+
+MAGIC = b"SQLite format 3\0"
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    path = path.resolve()
+    has_wal, has_index = (Path(f"{path}-{side}").exists() for side in ("wal", "shm"))
+    if not has_wal:
+        options = "immutable=1"  # plain mode=ro would create both side files
+    elif has_index:
+        options = "mode=ro&readonly_shm=1"
+    else:
+        options = f"mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none"
+    connection = sqlite3.connect(f"{path.as_uri()}?{options}", uri=True, isolation_level=None)
+    if has_wal and not has_index:
+        connection.execute("PRAGMA locking_mode=EXCLUSIVE")  # keeps the index in memory; this VFS takes no lock
+    return _prepared(connection)
+
+
+def load(content: bytes) -> sqlite3.Connection:
+    """A store that came compressed or through a pipe."""
+    image = bytearray(content)
+    image[18:20] = b"\1\1"  # a database in memory cannot be in WAL mode
+    connection = sqlite3.connect(":memory:", isolation_level=None)
+    connection.deserialize(image)
+    return _prepared(connection)
+
+
+def _prepared(connection: sqlite3.Connection) -> sqlite3.Connection:
+    connection.text_factory = lambda raw: raw.decode(errors="replace")
+    connection.execute("PRAGMA temp_store=MEMORY")  # a sort must not spill a store's keys into the temporary folder
+    connection.execute("BEGIN")  # one snapshot, though the harness goes on writing
+    return connection

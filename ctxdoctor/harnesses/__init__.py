@@ -1,0 +1,1 @@
+"""One folder per harness, and the tools that their readers share."""

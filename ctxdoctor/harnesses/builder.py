@@ -1,0 +1,198 @@
+"""Collects one session's events for a reader, measuring each text once and then dropping it."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.tokens import count_tokens
+from ctxdoctor.model.events import (
+    Block,
+    Compaction,
+    EditReason,
+    Event,
+    HistoryEdit,
+    Item,
+    ItemKind,
+    Request,
+    Setup,
+    Size,
+    Usage,
+    Where,
+)
+from ctxdoctor.model.figures import LARGEST_COUNT
+from ctxdoctor.model.session import Header, Session, SourceFile
+
+WORTH_TOKENIZING = 16_000  # bytes; a smaller text can be neither an oversized result nor a large miscount
+WORTH_TOKENIZING_IF_REFUSED = 2_000
+CALIBRATION_STEP = 3_000  # bytes in a counted step that is large enough to show the provider's tokens per cl100k token
+SAMPLE = 400_000  # characters tokenized of one text; the rest is taken to be alike
+TOKENIZING_BUDGET = 3_000_000  # characters in one session, about half a second
+HELD_TEXTS = 512  # in a log with no usage, texts would otherwise pile up
+LATEST_TIME = 4_102_444_800  # the year 2100
+
+
+def measure(text: str, images: int = 0, image_bytes: int = 0, tokens: int | None = None) -> Size:
+    chars = len(text)
+    return Size(chars if text.isascii() else len(text.encode(errors="replace")), chars, tokens, images, image_bytes)
+
+
+def usage_of(prompt: int | None, output: int | None = 0, reasoning: int | None = 0) -> Usage | None:
+    """Harnesses log zeros for a request that was never counted, and zero means unknown."""
+    if not prompt or not 0 < prompt <= LARGEST_COUNT:
+        return None
+    output = output if output and 0 < output <= LARGEST_COUNT else 0
+    return Usage(prompt, output, reasoning if reasoning and 0 < reasoning <= output else 0)
+
+
+def epoch(stamp: str | float | None) -> float | None:
+    """Seconds since 1970 from an ISO time, or from a number of seconds or milliseconds."""
+    if isinstance(stamp, str):
+        try:
+            moment = datetime.fromisoformat(stamp)
+            stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (ValueError, OverflowError):
+            return None
+    if not stamp or not 0 < stamp < LATEST_TIME * 1000:
+        return None
+    return stamp / 1000 if stamp >= LATEST_TIME else stamp
+
+
+class SessionBuilder:
+    """Give it events in the order that they happened: a Setup first, and each request before its reply's items."""
+
+    def __init__(self, log: LogFile, table: str | None = None) -> None:
+        self.turn = 0
+        self.events: list[Event] = []
+        self.live: dict[int, None] = {}  # ids of the history as it stands, in order
+        self._log = log
+        self._files = {SourceFile(str(log.path), table): 0}
+        self._positions: list[int] = []  # of each item in `events`
+        self._message: int | None = None
+        self._calls: dict[str, tuple[int, str | None]] = {}
+        self._setup: Setup | None = None
+        self._started: float | None = None
+        self._ended: float | None = None
+        self._uncounted: list[tuple[int, str]] = []  # texts that no count of the provider's has sized yet
+        self._uncounted_bytes = 0
+        self._calibration: list[tuple[int, str]] = []
+        self._step_is_whole = False  # the next count will size exactly the uncounted texts
+        self._budget = TOKENIZING_BUDGET
+
+    def file(self, path: object, table: str | None = None) -> int:
+        """The number by which a Where points into another file or table."""
+        return self._files.setdefault(SourceFile(str(path), table), len(self._files))
+
+    def saw(self, time: float | None) -> None:
+        """Widens the session's span of time. Requests, blocks and compactions do so by themselves."""
+        if time:
+            if self._ended is None or time > self._ended:
+                self._ended = time
+            if self._started is None or time < self._started:
+                self._started = time
+
+    def begin_turn(self) -> None:
+        self.turn += 1
+
+    def setup(self, setup: Setup) -> None:
+        """Sets what is in force from here on. A repeat is ignored."""
+        if self._setup is None or replace(setup, where=self._setup.where) != self._setup:
+            self._setup = setup
+            self.events.append(setup)
+
+    def item(
+        self,
+        kind: ItemKind,
+        text: str,
+        where: Where,
+        *,
+        tool: str | None = None,
+        call: str | None = None,
+        pinned: bool = False,
+        joins: bool = False,
+        size: Size | None = None,
+    ) -> int:
+        """Appends to the history and gives the item's id.
+
+        `joins` makes it a further part of the last item's message. A result takes its tool's name from its call.
+        `size` is for a text that has images, or that the reader has tokenized.
+        """
+        number = len(self._positions)
+        pair = None
+        if call is not None:
+            pair, tool = self._calls.setdefault(call, (len(self._calls), tool))
+        if not joins or self._message is None:
+            self._message = number
+        size = size or measure(text)
+        self._positions.append(len(self.events))
+        self.events.append(Item(number, kind, size, self._message, self.turn, where, tool, pair, pinned))
+        self.live[number] = None
+        if size.tokens is None and text:
+            self._uncounted.append((number, text[:SAMPLE]))
+            self._uncounted_bytes += size.bytes
+            if len(self._uncounted) >= HELD_TEXTS:
+                self._tokenize(WORTH_TOKENIZING)
+        return number
+
+    def get(self, item_id: int) -> Item:
+        item = self.events[self._positions[item_id]]
+        assert isinstance(item, Item)
+        return item
+
+    def add(self, event: Request | Block | Compaction) -> int:
+        """Appends an event and gives its place in `events`, where the reader may replace it as it learns more."""
+        self.saw(event.time)
+        if isinstance(event, Request) and event.usage:
+            if self._step_is_whole and self._uncounted_bytes >= CALIBRATION_STEP:
+                self._calibration = self._uncounted
+            elif not self._step_is_whole and self._uncounted_bytes >= WORTH_TOKENIZING:
+                self._uncounted = [held for held in self._uncounted if self.get(held[0]).kind == "tool-result"]
+                self._tokenize(WORTH_TOKENIZING)
+            self._uncounted, self._uncounted_bytes, self._step_is_whole = [], 0, True
+        elif isinstance(event, Request) and event.refused:
+            self._tokenize(WORTH_TOKENIZING_IF_REFUSED)
+        self.events.append(event)
+        return len(self.events) - 1
+
+    def edit(
+        self,
+        reason: EditReason,
+        where: Where,
+        *,
+        live: Iterable[int] | None = None,
+        dropped: Iterable[int] = (),
+        resized: Mapping[int, Size] | None = None,
+    ) -> None:
+        """Changes the history: `live` replaces it, then `dropped` leave it and `resized` change their size."""
+        if live is not None:
+            self.live = dict.fromkeys(live)
+        kept = None if live is None else tuple(self.live)
+        gone = tuple(item_id for item_id in dict.fromkeys(dropped) if item_id in self.live)
+        for item_id in gone:
+            del self.live[item_id]
+        if kept is not None or gone or resized:
+            self.events.append(HistoryEdit(reason, where, kept, gone, tuple((resized or {}).items())))
+            self._step_is_whole = False
+
+    def finish(self, header: Header) -> Session:
+        """The session, with its files, damage and span of time filled in."""
+        self._tokenize(WORTH_TOKENIZING)
+        self.saw(header.started)
+        self.saw(header.ended)
+        files = tuple(self._files)
+        damage = self._log.tally.damage(by_row=files[0].table is not None)
+        header = replace(header, files=files, damage=damage, started=self._started, ended=self._ended)
+        return Session(header, tuple(self.events))
+
+    def _tokenize(self, from_bytes: int) -> None:
+        """Tokenizes the uncounted texts if one is large, and with them a counted step to calibrate by."""
+        held, self._uncounted, self._uncounted_bytes = self._uncounted, [], 0
+        if any(self.get(item_id).size.bytes >= from_bytes for item_id, _ in held):
+            held, self._calibration = held + self._calibration, []
+            for item_id, text in held:
+                if self._budget > 0:
+                    self._budget -= len(text)
+                    item = self.get(item_id)
+                    tokens = count_tokens(text) * item.size.chars // len(text)
+                    self.events[self._positions[item_id]] = replace(item, size=replace(item.size, tokens=tokens))

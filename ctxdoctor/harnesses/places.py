@@ -1,0 +1,54 @@
+"""Where a harness keeps things: on this machine, and around a log that may have been copied from another."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+_HOME = re.compile(r"(?:/root|(?:[A-Za-z]:|/var)?/(?:home|Users)/[^/]+)(?:/(.*))?")
+
+
+class Machine(Struct, frozen=True):
+    """The home folder and environment in which to look for logs."""
+
+    home: Path
+    environment: Mapping[str, str]
+
+    @classmethod
+    def here(cls) -> "Machine":
+        return cls(Path.home(), os.environ)
+
+    def folder(self, variable: str, default: Path) -> Path:
+        """The folder that a variable names, else the default."""
+        value = self.environment.get(variable)
+        if not value:
+            return default
+        return self.home / value[2:] if value.startswith(("~/", "~\\")) else Path(value)
+
+
+def above(log: Path, name: str) -> Path | None:
+    """The folder that holds the nearest ancestor called `name`: for "sessions", usually the harness's own."""
+    return next((parent.parent for parent in log.absolute().parents if parent.name == name), None)
+
+
+def within_home(folder: str) -> str | None:
+    """A logged folder relative to its user's home, on whichever system it was written; None if it lay outside."""
+    found = _HOME.fullmatch(folder.replace("\\", "/"))
+    return None if found is None else found[1] or ""
+
+
+def project_folder(home: Path, logged: str | None) -> Path | None:
+    """Where a session's project is now, given the home folder that its log lies in.
+
+    Under a copied home it is the copy. A path outside any home is only trusted on the machine that wrote the log.
+    """
+    if not logged or "\0" in logged:
+        return None
+    if Path(logged).is_relative_to(home):
+        return Path(logged)
+    relative = within_home(logged)
+    if relative is not None and ".." not in relative.split("/"):
+        return home / relative.lstrip("/")
+    return Path(logged) if home == Path.home() and Path(logged).is_absolute() else None

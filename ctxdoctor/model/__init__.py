@@ -1,0 +1,1 @@
+"""The types that every layer shares: typed, immutable, and free of I/O."""

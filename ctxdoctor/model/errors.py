@@ -1,0 +1,26 @@
+"""The failures that we expect. Each message is one line that names the cause."""
+
+
+class CtxdoctorError(Exception):
+    """Base of every error that is the input's fault and not ours."""
+
+
+class UnreadableError(CtxdoctorError):
+    """A path holds nothing that can be read as a session."""
+
+
+class UnknownFormatError(UnreadableError):
+    """A file could be opened, and no harness that we know wrote it."""
+
+
+class UsageError(CtxdoctorError):
+    """A flag, policy, code or id makes no sense."""
+
+
+def nearest(word: str, choices: list[str]) -> str:
+    """A sentence that suggests what a mistyped word was meant to be."""
+    from difflib import get_close_matches
+
+    if close := get_close_matches(word, choices, n=1, cutoff=0.5):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from {', '.join(choices)}." if 0 < len(choices) <= 25 else ""

@@ -1,0 +1,182 @@
+"""What a log says, in the order that it happened: sizes and places, never text.
+
+These types are also the scrubbed format (docs/formats.md), so a field may be added with a default but never renamed.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxdoctor.model.figures import Setting, Value
+
+ItemKind = Literal["system", "tools", "user", "notice", "assistant", "reasoning", "tool-call", "tool-result", "summary"]
+ErrorKind = Literal["overflow", "harness-overflow", "output-limit", "payload", "rate-limit", "other"]
+Finish = Literal["stop", "tool-call", "length", "error", "aborted", "unknown"]
+CompactionReason = Literal["auto", "manual", "recovery", "unknown"]
+CompactionFailure = Literal[
+    "too-long", "errored", "relabelled", "cut-off", "empty", "tool-call", "no-gain", "over-trigger", "unfinished",
+    "unknown",
+]  # fmt: skip
+EditReason = Literal["compaction", "prune", "branch", "resume", "reset", "discard"]
+
+REPLY_KINDS: frozenset[ItemKind] = frozenset({"assistant", "reasoning", "tool-call"})
+FIXED_KINDS: frozenset[ItemKind] = frozenset({"system", "tools"})
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Base of the plain values in a session. None holds a cycle, so the garbage collector need not track them."""
+
+
+class Where(Record, frozen=True):
+    """A line or row, counted from 1, of the session's file number `file`."""
+
+    number: int = 0
+    file: int = 0
+
+
+NOWHERE = Where()
+
+
+class Size(Record, frozen=True):
+    """A text's length in UTF-8 bytes and characters; in cl100k tokens only where the reader had to tokenize it."""
+
+    bytes: int = 0
+    chars: int = 0
+    tokens: int | None = None
+    images: int = 0
+    image_bytes: int = 0
+
+
+class Route(Record, frozen=True):
+    provider: str = ""
+    model: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(part for part in (self.provider, self.model) if part)
+
+
+class Usage(Record, frozen=True):
+    """The provider's count for one request. `prompt` includes the cache, and `output` includes `reasoning`."""
+
+    prompt: int
+    output: int = 0
+    reasoning: int = 0
+
+
+class Refusal(Record, frozen=True):
+    """An error, reduced to what is safe to show. `phrase` is made of our own patterns' words, never of free text."""
+
+    kind: ErrorKind
+    status: int | None = None
+    window: int | None = None
+    prompt: int | None = None
+    reserve: int | None = None
+    requested: int | None = None
+    phrase: str = ""
+    prompt_is_bound: bool = False  # "at least N tokens": worked back from the limit, not measured
+    orphaned_pair: bool = False  # about a tool call without its result, or the reverse
+
+
+class Item(Record, frozen=True, tag="item"):
+    """One part of a message that enters the history. Parts of one message share `message`, the id of the first."""
+
+    id: int
+    kind: ItemKind
+    size: Size
+    message: int | None = None
+    turn: int = 0
+    where: Where = NOWHERE
+    tool: str | None = None
+    call: int | None = None  # pairs a tool call with its result
+    pinned: bool = False
+
+
+class Request(Record, frozen=True, tag="request"):
+    """One main request, sent with the history as it stands. The items of its reply come after it.
+
+    It was accepted if it has `usage`, or `answered` where the log has no usage. It was refused if it was not
+    accepted and `error` is of kind overflow or payload. An accepted one that has `called_overflow` was relabelled.
+    """
+
+    turn: int = 0
+    where: Where = NOWHERE
+    time: float | None = None  # epoch seconds
+    usage: Usage | None = None
+    answered: bool = False
+    finish: Finish = "unknown"
+    error: Refusal | None = None
+    called_overflow: bool | None = None  # whether the harness took the outcome for an overflow; None if unknown
+    reply_lost: bool = False  # the provider answered, and the harness threw the answer away
+    max_tokens: int | None = None  # as sent, if logged
+    estimate: int | None = None  # the harness's own estimate of this prompt, if logged
+    messages: int | None = None  # the harness's own count of the messages sent, if logged
+    seconds: float | None = None
+    inferred: str | None = None  # why we believe in a refusal that the log does not state: "because ..." follows
+
+    @property
+    def accepted(self) -> bool:
+        return self.usage is not None or self.answered
+
+    @property
+    def refused(self) -> bool:
+        return self.error is not None and self.error.kind in ("overflow", "payload") and not self.accepted
+
+
+class Block(Record, frozen=True, tag="block"):
+    """The harness would not send a request, because it judged the context full. The provider refused nothing."""
+
+    turn: int = 0
+    where: Where = NOWHERE
+    time: float | None = None
+    phrase: str = ""
+    inferred: str | None = None
+
+
+class Compaction(Record, frozen=True, tag="compaction"):
+    """One attempt, however many calls it made. A HistoryEdit and the summary's Item follow if it changed anything."""
+
+    turn: int = 0
+    where: Where = NOWHERE
+    time: float | None = None
+    reason: CompactionReason = "unknown"  # "auto" is at the trigger, "recovery" after an overflow
+    failure: CompactionFailure | None = None
+    error: Refusal | None = None  # the provider's answer to the summary request, if it was an error
+    usage: Usage | None = None  # of the summary request
+    summarised: bool = True  # False if it only shortened or dropped messages
+    estimate: int | None = None  # the harness's own measure of the context before it, if logged
+    messages_before: int | None = None
+    messages_after: int | None = None
+    seconds: float | None = None
+    inferred: str | None = None
+
+
+class HistoryEdit(Record, frozen=True, tag="edit"):
+    """A change to the history other than an append: `live` replaces it, then `dropped` and `resized` apply."""
+
+    reason: EditReason
+    where: Where = NOWHERE
+    live: tuple[int, ...] | None = None  # item ids in order; may bring back items that had left
+    dropped: tuple[int, ...] = ()
+    resized: tuple[tuple[int, Size], ...] = ()
+
+
+class Declared(Record, frozen=True):
+    """The window that the same config gives the same model on another route."""
+
+    route: Route
+    window: Setting
+
+
+class Setup(Struct, frozen=True, omit_defaults=True, tag="setup"):
+    """The route, rules and limits in force from here on. Each one replaces the last in full."""
+
+    policy: str  # "name@version"
+    route: Route = Route()
+    where: Where = NOWHERE
+    logged: dict[str, Value] = {}
+    config: dict[str, Setting] = {}  # as the config is today, which may be after a fix
+    config_file: str | None = None  # the file that declares this route, where a fix for it belongs
+    elsewhere: Declared | None = None
+
+
+Event = Setup | Item | Request | Block | Compaction | HistoryEdit

@@ -1,0 +1,55 @@
+"""The settings that a harness version really has, and what a user can do with a stuck session."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxdoctor.model.figures import Value
+
+Syntax = Literal["json", "yaml", "toml", "env"]
+KnobRole = Literal["window", "reserve", "trigger", "auto", "summary", "keep", "tool-output"]
+
+
+class Match(Struct, frozen=True):
+    """A step in a config path: the entry of a list whose `field` equals `value`."""
+
+    field: str
+    value: str
+
+
+ConfigPath = tuple[str | Match, ...]
+
+
+class Knob(Struct, frozen=True):
+    """One setting that can be changed. `key` is its name in Settings and in `--try`.
+
+    The role tells the search for a fix what the knob is for: the assumed window, the reply's reserve, anything that
+    moves the trigger steadily up or down, the compaction switch, the summary's output limit, the kept tail, or the
+    cap on a tool result. Its values run from `low` to `high` in multiples of `step`.
+    """
+
+    key: str
+    role: KnobRole
+    file: str  # as a user would type it, such as "~/.pi/agent/settings.json"; for "env", where to set it
+    syntax: Syntax
+    path: ConfigPath
+    low: float = 1_000
+    high: float = 10_000_000
+    step: float = 1
+    quoted: bool = False  # the number is written as a string
+    companions: tuple[tuple[str, Value], ...] = ()  # keys that must stand beside it, such as a mode
+
+    @property
+    def name(self) -> str:
+        return str(self.path[-1])
+
+
+class Controls(Struct, frozen=True):
+    """What the user can do in this harness, in its own words. None where it has no such thing."""
+
+    compact: str | None = None  # "/compact"
+    rewind: str | None = None  # "/tree"
+    switch_model: str | None = None
+    new_session: str | None = None
+    resume: str | None = None  # how a changed config reaches the same session: "restart pi with --continue"
+    reloads_config: bool = False  # a change applies to the running session, with no restart

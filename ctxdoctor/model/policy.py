@@ -1,0 +1,162 @@
+"""One harness version's rules. `harnesses/` implements them, and every other layer is handed them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxdoctor.model.events import Finish, Item, Route, Setup
+from ctxdoctor.model.figures import AUTO_COMPACTION, TRIGGER, Figure, Settings
+from ctxdoctor.model.knobs import Controls, Knob
+
+# How max_tokens shrinks as the prompt grows. Only a clamp that leaves a margin closes a dead zone.
+Clamp = Literal["none", "exact", "narrow", "margin"]
+
+
+class Limits(Struct, frozen=True):
+    """What a policy makes of its settings. None means unknown, or that the harness has no such thing."""
+
+    window: Figure | None = None
+    reserve: Figure | None = None
+    trigger: Figure | None = None  # where it would be, even with compaction switched off
+    auto_compaction: bool | None = True
+    clamp: Clamp = "none"
+    block: int | None = None  # the measure at which the harness sends nothing
+    summary_limit: int | None = None  # the longest summary that the harness lets the model write
+    keep: int | None = None  # the tail that a compaction aims to keep, by the harness's estimator
+
+
+class Meter(Struct, frozen=True, gc=False):
+    """What a harness knows just before a request. `added`, `total` and `anchor_total` are by its own estimator."""
+
+    counted: int = 0  # the provider's count of the last prompt; 0 if there is none since the last compaction
+    output: int = 0  # and of the reply to it
+    added: int = 0  # what has entered the history since that reply
+    total: int = 0  # the whole history, as far as the log holds it
+    anchor_total: int = 0  # `total` when `counted` was taken
+    unlogged: int = 0  # provider tokens of system prompt and tools that the log does not hold
+    opens_turn: bool = False
+    compacted: bool = False  # a compaction has just succeeded
+
+    @classmethod
+    def at(cls, prompt: int) -> "Meter":
+        """A harness that knows its prompt exactly."""
+        return cls(counted=prompt, total=prompt, anchor_total=prompt, opens_turn=True)
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """An item of the live history, sized by the harness's estimator and in the provider's tokens."""
+
+    item: Item
+    estimate: int
+    tokens: int
+
+
+class Plan(Struct, frozen=True):
+    """The history after a compaction, without the new summary. Shortened entries keep their item's id."""
+
+    kept: tuple[Entry, ...]
+    summarises: bool
+
+
+class Protection(Struct, frozen=True):
+    """What no compaction can remove, besides the system prompt and tools.
+
+    `pins`: a pin keeps its own message, its unit (a call with its results), or its whole turn.
+    `current`: of the turn in progress, nothing, the newest unit, that and the turn's opener, or all of it.
+    """
+
+    pins: Literal["message", "unit", "turn"] = "message"
+    current: Literal["nothing", "newest", "opener", "turn"] = "newest"
+
+
+class Policy(ABC):
+    """The rules of one era of a harness, bound to a version, settings and a route. Defaults are the usual ways."""
+
+    name: ClassVar[str]  # as in --policy
+    title: ClassVar[str]  # as in a sentence
+    since: ClassVar[str] = "0"  # the first version with these rules
+    checked: ClassVar[tuple[str, ...]] = ()  # the versions on which they were seen to hold; the last is the default
+    keys: ClassVar[tuple[str, ...]] = ()  # its own settings, besides COMMON_KEYS
+    upgrade: ClassVar[str | None] = None  # the next version whose rules mend a fault of these
+    controls: ClassVar[Controls] = Controls()
+    protection: ClassVar[Protection] = Protection()
+
+    recovers: ClassVar[bool] = True  # it compacts and retries after a refusal that it recognises
+    recovers_when_off: ClassVar[bool] = False  # even with automatic compaction off
+    logs_failed_compactions: ClassVar[bool] = True  # or its reader infers them
+    hides_refusals: ClassVar[bool] = False  # a recovered refusal can look like a compaction below the trigger
+    discards_relabelled: ClassVar[bool] = False  # an answer that it takes for an overflow is thrown away
+    failed_compaction_ends_turn: ClassVar[bool] = False
+    trims_summary_request: ClassVar[bool] = False  # a summary request refused for length is resent with less
+    measures_whole_prompt: ClassVar[bool] = True  # `measure` is meant as an estimate of the prompt about to be sent
+
+    def __init__(self, version: str, settings: Settings, route: Route) -> None:
+        self.version = version
+        self.settings = settings
+        self.route = route
+        limits = self.budget()
+        if TRIGGER in settings or TRIGGER in settings.unknown:
+            limits = replace(limits, trigger=settings.figure(TRIGGER))
+        if AUTO_COMPACTION in settings:
+            limits = replace(limits, auto_compaction=settings.switch(AUTO_COMPACTION, True))
+        self.limits = limits
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.version}" if self.version else self.name
+
+    def under(self, settings: Settings) -> "Policy":
+        return type(self)(self.version, settings, self.route)
+
+    @abstractmethod
+    def budget(self) -> Limits:
+        """The limits that follow from `settings` and `route`. The keys `trigger` and `auto_compaction` apply after."""
+
+    @abstractmethod
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        """What a compaction would keep. `emergency` is true after a refusal."""
+
+    @abstractmethod
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        """Whether the harness takes this error for an overflow."""
+
+    @abstractmethod
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        """The settings that really take effect in this version on this route, the preferred one of a role first."""
+
+    def estimate(self, item: Item) -> int:
+        """The harness's own estimate of an item. It may depend on the class alone, not on settings."""
+        return (item.size.chars + 3) // 4
+
+    def measure(self, meter: Meter) -> int:
+        """The figure that the harness compares with its trigger."""
+        return meter.counted + meter.output + meter.added if meter.counted else meter.total + meter.unlogged
+
+    def compacts(self, meter: Meter) -> bool:
+        """Whether the harness compacts before this request, if automatic compaction is on."""
+        return self.limits.trigger is not None and self.measure(meter) >= self.limits.trigger.value
+
+    def max_tokens(self, meter: Meter) -> int | None:
+        return self.limits.reserve.value if self.limits.reserve else None
+
+    def gauge(self, meter: Meter) -> float | None:
+        """The share of the context that the status bar shows as used; None if it shows nothing."""
+        return self.measure(meter) / self.limits.window.value if self.limits.window else None
+
+    def relabels(self, prompt: int, finish: Finish) -> bool:
+        """Whether the harness takes an accepted reply for an overflow."""
+        return False
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        """Prompt and max_tokens of the request that summarises `summarised` tokens of a prompt of `prompt`.
+
+        None if the harness clips that request so that it always fits.
+        """
+        return prompt, self.limits.summary_limit or 0
+
+
+# Finds the rules for "name" or "name@version".
+PolicyLookup = Callable[[str, Settings, Route], Policy]

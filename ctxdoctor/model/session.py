@@ -1,0 +1,60 @@
+"""A session as a reader hands it over."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxdoctor.model.events import Event
+
+Role = Literal["main", "subagent"]
+
+
+class SourceFile(Struct, frozen=True, omit_defaults=True):
+    """A file that events point into: by line, or with `table` by rowid or by position in that JSON array."""
+
+    path: str
+    table: str | None = None
+
+
+class Damage(Struct, frozen=True, omit_defaults=True):
+    """How much of a log was read, and what was not."""
+
+    records: int = 0
+    unit: Literal["line", "row"] = "line"
+    skipped: int = 0  # records that could not be parsed
+    first_skipped: int | None = None
+    bad_fields: int = 0  # values of the wrong type, left out of records that were otherwise used
+    unknown: int = 0  # records of a type that the reader does not know
+    problems: tuple[str, ...] = ()  # anything else: a torn frame, a config that does not parse
+
+    @property
+    def lost(self) -> bool:
+        """Whether something that may have mattered went unread."""
+        return bool(self.skipped or self.bad_fields or self.problems)
+
+
+class Header(Struct, frozen=True, omit_defaults=True):
+    """Which session this is."""
+
+    harness: str
+    id: str
+    role: Role = "main"
+    parent: str | None = None  # of a subagent or a fork
+    folder: str | None = None  # the project's
+    version: str | None = None  # the harness's, if logged
+    version_note: str | None = None  # if it is not: which rules were chosen, from what evidence, and how sure that is
+    started: float | None = None  # epoch seconds
+    ended: float | None = None
+    inherited: bool = False  # it starts in mid-conversation, so its first prompt says nothing of the fixed overhead
+    blind_spots: tuple[str, ...] = ()  # what this log cannot show, a sentence each
+    files: tuple[SourceFile, ...] = ()  # the first is the log itself
+    damage: Damage = Damage()
+
+    @property
+    def path(self) -> str:
+        return self.files[0].path if self.files else ""
+
+
+class Session(Struct, frozen=True):
+    header: Header
+    events: tuple[Event, ...]

@@ -1,0 +1,1 @@
+"""What a compaction keeps: pure functions of a history."""

@@ -1,0 +1,62 @@
+"""The usual compaction: keep the newest messages that fit a target, and summarise the rest."""
+
+from collections.abc import Sequence
+
+from ctxdoctor.model.events import FIXED_KINDS
+from ctxdoctor.model.policy import Entry, Plan
+
+
+def opens_unit(entry: Entry) -> bool:
+    """A unit starts at each user or assistant message. Results and notices belong to the unit before them."""
+    item = entry.item
+    return item.kind not in ("tool-result", "notice") and item.message in (None, item.id)
+
+
+def units(history: Sequence[Entry]) -> list[list[Entry]]:
+    """The history in pieces that can be cut apart without parting a tool call from its results."""
+    pieces: list[list[Entry]] = []
+    waiting: set[int] = set()
+    for entry in history:
+        item = entry.item
+        # Some logs write parallel calls as messages of their own, ahead of all their results.
+        if not pieces or (opens_unit(entry) and not (waiting and item.kind == "tool-call")):
+            pieces.append([])
+            waiting.clear()
+        pieces[-1].append(entry)
+        if item.call is not None:
+            (waiting.add if item.kind == "tool-call" else waiting.discard)(item.call)
+    return pieces
+
+
+def keep_tail(history: Sequence[Entry], target: int, *, at_least_one: bool = True) -> Plan:
+    """Keeps what is fixed or pinned, and the newest units within `target` estimated tokens."""
+    cuttable = [entry for entry in history if entry.item.kind not in FIXED_KINDS and entry.item.kind != "summary"]
+    tail: set[int] = set()
+    for unit in reversed(units(cuttable)):
+        target -= sum(entry.estimate for entry in unit)
+        if target < 0 and (tail or not at_least_one):
+            break
+        tail.update(entry.item.id for entry in unit)
+    kept = tuple(e for e in history if e.item.id in tail or e.item.pinned or e.item.kind in FIXED_KINDS)
+    if all(entry.item.id in tail or entry.item.pinned for entry in cuttable):
+        return Plan(tuple(history), summarises=False)
+    return Plan(kept, summarises=True)
+
+
+def keep_user_messages(history: Sequence[Entry], target: int) -> Plan:
+    """Keeps what is fixed, and the newest user messages within `target`; the one that crosses it is shortened."""
+    kept: list[Entry] = []
+    for entry in reversed(history):
+        if entry.item.kind in FIXED_KINDS:
+            kept.append(entry)
+        elif entry.item.kind == "user" and target > 0:
+            kept.append(entry if entry.estimate <= target else shortened(entry, target))
+            target -= entry.estimate
+    return Plan(tuple(reversed(kept)), summarises=True)
+
+
+def shortened(entry: Entry, estimate: int) -> Entry:
+    """The entry cut down to `estimate`, with its provider tokens in proportion."""
+    if estimate >= entry.estimate:
+        return entry
+    return Entry(entry.item, estimate, entry.tokens * estimate // entry.estimate)
