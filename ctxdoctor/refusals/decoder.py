@@ -1,0 +1,42 @@
+"""Turn an error's text into a Refusal."""
+
+from functools import lru_cache
+
+from ctxdoctor.model.events import Refusal
+from ctxdoctor.refusals.causes import ORPHANED_PAIR
+from ctxdoctor.refusals.kinds import classify
+from ctxdoctor.refusals.numbers import Numbers, output_limit_numbers, overflow_numbers, stated_status
+from ctxdoctor.refusals.shapes import first_phrase
+from ctxdoctor.refusals.text import readings
+
+_LONGEST_CACHED = 2000
+
+
+def decode(text: str, status: int | None = None) -> Refusal:
+    """The kind of error that `text` is and the numbers that it states. `status` is the HTTP status, if logged."""
+    return (_decode_cached if len(text) <= _LONGEST_CACHED else _decode)(text, status)
+
+
+def _decode(text: str, status: int | None) -> Refusal:
+    return max((_decode_plain(plain, status) for plain in readings(text)), key=_facts)
+
+
+# A stuck session repeats one error hundreds of times.
+_decode_cached = lru_cache(maxsize=512)(_decode)
+
+
+def _decode_plain(text: str, status: int | None) -> Refusal:
+    if status is None:
+        status = stated_status(text)
+    if phrase := first_phrase(ORPHANED_PAIR, text):
+        return Refusal("other", status, phrase=phrase, orphaned_pair=True)
+    numbers = overflow_numbers(text)
+    kind, phrase = classify(text, status, numbers)
+    if kind != "overflow":
+        numbers = output_limit_numbers(text) if kind == "output-limit" else Numbers()
+    return Refusal(kind, status, phrase=phrase, **numbers._asdict())
+
+
+def _facts(refusal: Refusal) -> tuple[bool, int]:
+    numbers = (refusal.window, refusal.prompt, refusal.reserve, refusal.requested)
+    return refusal.kind != "other" or refusal.orphaned_pair, sum(number is not None for number in numbers)
