@@ -1,0 +1,79 @@
+"""Turns pi's messages into the items that the model is sent."""
+
+from collections import defaultdict
+
+import msgspec
+
+from ctxdoctor.harnesses.builder import SessionBuilder
+from ctxdoctor.harnesses.pi.records import Content, Entry, Message, Part, Replacement, text_and_size
+from ctxdoctor.harnesses.pi.tree import Tree
+from ctxdoctor.model.events import ItemKind, Size, Where
+
+
+class History:
+    def __init__(self, builder: SessionBuilder, tree: Tree) -> None:
+        self._builder = builder
+        self._tree = tree
+        self._fixed: defaultdict[tuple[ItemKind, str], list[int]] = defaultdict(list)  # by section or tool name
+        self._turn_reasoning: list[int] = []
+
+    def text(self, kind: ItemKind, content: Content, where: Where) -> None:
+        text, size = text_and_size(content)
+        self._tree.add(self._builder.item(kind, text, where, size=size))
+
+    def prompt(self, message: Message, where: Where) -> None:
+        self._tree.drop("discard", where, self._turn_reasoning)
+        self._turn_reasoning = []
+        self._builder.begin_turn()
+        self.text("user", message.content, where)
+
+    def result(self, message: Message, where: Where) -> None:
+        text, size = text_and_size(message.content)
+        tool, call = message.tool_name, message.tool_call_id
+        self._tree.add(self._builder.item("tool-result", text, where, tool=tool, call=call, size=size))
+
+    def reply(self, message: Message, where: Where) -> None:
+        content = message.content
+        added: list[int] = []
+        for part in [Part("text", content)] if isinstance(content, str) else content or ():
+            joins = bool(added)
+            if part.type == "toolCall":
+                item = self._builder.item("tool-call", part.call_text, where, tool=part.name, call=part.id, joins=joins)
+            elif part.type == "thinking":
+                item = self._builder.item("reasoning", part.thinking or "", where, joins=joins)
+                # OpenAI's Responses API counts reasoning only until the user's next prompt.
+                if "responses" in (message.api or ""):
+                    self._turn_reasoning.append(item)
+            else:
+                item = self._builder.item("assistant", part.text or "", where, joins=joins)
+            self._tree.add(item)
+            added.append(item)
+        if message.stop_reason in ("error", "aborted"):  # pi logs these, and never sends them back
+            self._tree.drop("discard", where, added)
+
+    def system(self, message: Message, where: Where) -> None:
+        """A system message patches the prompt's sections and the tools by name."""
+        if message.content:
+            self.text("system", message.content, where)
+        for name, text in (message.sections or {}).items():
+            self._declare("system", name, text, where)
+        for removed in message.tools_removed or ():
+            self._declare("tools", removed.name or "", None, where)
+        for tool in message.tools_added or ():
+            self._declare("tools", str(tool.get("name")), msgspec.json.encode(tool).decode(), where)
+
+    def _declare(self, kind: ItemKind, name: str, text: str | None, where: Where) -> None:
+        versions = self._fixed[kind, name]
+        self._tree.drop("prune", where, versions)
+        if text:
+            versions.append(self._builder.item(kind, text, where))
+            self._tree.add(versions[-1])
+
+    def edit(self, entry: Entry, where: Where) -> None:
+        """A context_edit leaves a message out, or gives it other content."""
+        items, replacement = self._tree.items_of(entry.target_id), entry.replacement
+        if replacement is None:
+            self._tree.drop("discard", where, items)
+        elif items:
+            _, size = text_and_size(replacement.content if isinstance(replacement, Replacement) else replacement)
+            self._tree.resize(where, dict.fromkeys(items, Size()) | {items[0]: size})

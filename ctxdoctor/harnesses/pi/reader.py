@@ -1,0 +1,298 @@
+"""Reads pi's session files, formats 1 to 3."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import PureWindowsPath
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.builder import SessionBuilder, epoch, usage_of
+from ctxdoctor.harnesses.pi import versions
+from ctxdoctor.harnesses.pi.classifier import is_silent_overflow
+from ctxdoctor.harnesses.pi.config import PiConfig
+from ctxdoctor.harnesses.pi.history import History
+from ctxdoctor.harnesses.pi.records import ENTRY, Entry, Message, Tokens
+from ctxdoctor.harnesses.pi.tree import Tree
+from ctxdoctor.harnesses.registry import find_policy, version_key
+from ctxdoctor.model.events import Compaction, CompactionReason, Finish, Request, Route, Setup, Usage, Where
+from ctxdoctor.model.figures import LARGEST_COUNT, Settings, value_of
+from ctxdoctor.model.policy import Meter, Policy
+from ctxdoctor.model.session import Header, Session
+from ctxdoctor.refusals import decode
+
+CONTENT_TYPES = frozenset({"message", "compaction", "branch_summary", "custom_message", "context_edit"})
+OTHER_TYPES = frozenset(
+    {"session", "model_change", "thinking_level_change", "usage", "custom", "label", "session_info"}
+)
+FINISHES: dict[str | None, Finish] = {
+    "stop": "stop",
+    "toolUse": "tool-call",
+    "length": "length",
+    "error": "error",
+    "aborted": "aborted",
+}
+BLIND_SPOTS = (
+    "pi logs neither its window nor its max_tokens; they come from its config as it is today.",
+    "pi logs no failed compaction, and no reason for a successful one.",
+)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def claims(log: LogFile) -> bool:
+    return any(map(_is_pi_entry, log.head))
+
+
+def _is_pi_entry(record: dict[str, object]) -> bool:
+    if not isinstance(record.get("timestamp"), str):
+        return False
+    if record.get("type") == "session":
+        return "cwd" in record and "createdAt" not in record
+    message = record.get("message")  # the header may be damaged
+    return record.get("type") == "message" and isinstance(message, dict) and {"api", "stopReason"} <= message.keys()
+
+
+def read(log: LogFile) -> Iterator[Session]:
+    entries = _numbered(log)
+    # The header and the first reply say which route and rules the session began with.
+    opening: list[tuple[int, int, Entry]] = []
+    for numbered in entries:
+        opening.append(numbered)
+        if (message := numbered[2].message) and message.role == "assistant":
+            break
+    reader = _Reader(log, [entry for _, _, entry in opening])
+    for line, index, entry in chain(opening, entries):
+        reader.take(entry, index, Where(line))
+    yield reader.finish()
+
+
+def _numbered(log: LogFile) -> Iterator[tuple[int, int, Entry]]:
+    """Each entry with its line, and the index by which a compaction of format 1 names it."""
+    strangers = 0
+    for line, entry in log.records(ENTRY):
+        if entry.type not in CONTENT_TYPES and entry.type not in OTHER_TYPES:
+            strangers += 1
+            log.tally.unknown += 1
+            yield line, -1, entry
+        else:
+            yield line, log.tally.records - strangers - 1, entry
+
+
+def _usage(tokens: Tokens | None) -> Usage | None:
+    return usage_of(tokens.prompt, tokens.output, tokens.reasoning) if tokens else None
+
+
+def _needs_version(entry: Entry) -> str:
+    """The first version that writes such an entry, as far as we know."""
+    message = entry.message or Message()
+    if entry.type == "context_edit" or message.role == "system" or message.duration_ms is not None:
+        return versions.SYSTEM_MESSAGES
+    if message.raw_stop_reason is not None:
+        return versions.RAW_STOP_REASON
+    return versions.SUMMARY_USAGE if entry.type == "compaction" and entry.usage else versions.OLDEST
+
+
+class _Reader:
+    def __init__(self, log: LogFile, opening: list[Entry]) -> None:
+        self._log = log
+        self._header = next((entry for entry in opening if entry.type == "session"), Entry())
+        self._builder = SessionBuilder(log)
+        self._tree = Tree(self._builder)
+        self._history = History(self._builder, self._tree)
+        self._config = PiConfig.around(log, self._header.cwd)
+        self._rules: dict[tuple[str, Route], tuple[Setup, Policy]] = {}
+        self._forked = self._fork_time()
+        self._inherited = False
+
+        self._at_least = max(map(_needs_version, opening), key=version_key, default=versions.OLDEST)
+        self._version, self._note = versions.likely_version(self._at_least, epoch(self._header.timestamp))
+        self._route = Route()
+        for entry in opening:
+            self._follow_route(entry)
+        self._policy(Where(1))
+
+        self._last: tuple[int, Request] | None = None  # the reply that the next compaction would follow
+        self._last_id: str | None = None
+        self._last_tokens = Tokens()
+        self._last_route = self._route
+        self._in_turn = False  # a tool result is waiting for the next request
+        self._recovery: Compaction | None = None  # what to record if the recovery under way writes nothing
+
+    def _fork_time(self) -> float | None:
+        """Entries older than this are copies, whose requests belong to the session that they were copied from."""
+        # Branching in format 1 moved the conversation on to a new file, which is often the only one that is kept.
+        original = PureWindowsPath(self._header.branched_from or "").name
+        is_copy = self._header.parent_session or (original and self._log.beside(self._log.path.parent / original))
+        return epoch(self._header.timestamp) if is_copy else None
+
+    def take(self, entry: Entry, index: int, where: Where) -> None:
+        names = (entry.id, index) if entry.id else (index,)
+        parent = "" if entry.parent_id is UNSET else entry.parent_id
+        self._follow_route(entry)
+        if entry.type not in CONTENT_TYPES:
+            self._tree.pass_over(names, parent)
+            return
+        if entry.type not in ("compaction", "context_edit"):
+            self._end_recovery()
+        if self._tree.enter(names, parent, where):
+            self._last, self._in_turn = None, False
+        time = epoch(entry.timestamp)
+        copied = bool(self._forked and time and time < self._forked)
+        if copied:
+            self._inherited = True
+        else:
+            self._builder.saw(time)
+            self._follow_version(entry, time)
+        if entry.type == "compaction":
+            if not copied:
+                self._compaction(entry, where, time)
+            self._tree.compact(entry.first_kept_entry_id or entry.first_kept_entry_index, where)
+            self._history.text("summary", entry.summary, where)
+        elif entry.type == "context_edit":
+            self._begin_recovery(entry, where, time)
+            self._history.edit(entry, where)
+        elif entry.type != "message":
+            self._history.text("notice", entry.summary or entry.content, where)
+        elif entry.message and entry.message.role == "assistant":
+            if not copied:
+                self._request(entry.message, entry.id, where, time)
+            self._history.reply(entry.message, where)
+        else:
+            self._input(entry.message or Message(), where)
+
+    def _input(self, message: Message, where: Where) -> None:
+        if message.role == "user":
+            self._last, self._in_turn = None, False
+            self._history.prompt(message, where)
+        elif message.role == "toolResult":
+            self._in_turn = True
+            self._history.result(message, where)
+        elif message.role == "system":
+            self._history.system(message, where)
+        elif message.role in ("custom", "hookMessage"):
+            self._history.text("notice", message.content, where)
+        elif message.role != "bashExecution":
+            self._log.tally.unknown += 1
+        elif not message.exclude_from_context:
+            self._history.text("user", f"{message.command or ''}\n{message.output or ''}", where)
+
+    def _follow_route(self, entry: Entry) -> None:
+        if entry.type in ("session", "model_change") and entry.model_id:
+            self._route = Route(entry.provider or "", entry.model_id)
+        elif (message := entry.message) and message.role == "assistant" and message.model:
+            self._route = Route(message.provider or "", message.model)
+
+    def _follow_version(self, entry: Entry, time: float | None) -> None:
+        """A session can be resumed after an upgrade, and then newer fields appear."""
+        needed = _needs_version(entry)
+        if needed not in (versions.OLDEST, self._at_least) and version_key(needed) > version_key(self._at_least):
+            self._at_least = needed
+            self._version, self._note = versions.likely_version(needed, time)
+
+    def _policy(self, where: Where) -> Policy:
+        """Puts the present route and version in force, and gives their rules under today's config."""
+        key = self._version, self._route
+        if key not in self._rules:
+            setup = self._config.setup(*key)
+            self._rules[key] = setup, find_policy(setup.policy, Settings(setup.config), self._route)
+        setup, policy = self._rules[key]
+        self._builder.setup(replace(setup, where=where))
+        return policy
+
+    def _request(self, message: Message, entry_id: str | None, where: Where, time: float | None) -> None:
+        policy = self._policy(where)
+        finish = FINISHES.get(message.stop_reason, "unknown")
+        usage = _usage(message.usage)
+        request = Request(
+            self._builder.turn,
+            where,
+            time,
+            usage,
+            answered=usage is None and finish in ("stop", "tool-call", "length"),
+            finish=finish,
+            seconds=None if message.duration_ms is None else message.duration_ms / 1000,
+        )
+        if finish == "error":
+            text = message.error_message or ""
+            error = decode(text)
+            if error.kind == "harness-overflow":  # pi only passes on the provider's words
+                error = replace(error, kind="overflow")
+            # Some providers refuse in mid-stream, after they have sent a count.
+            usage = None if error.kind in ("overflow", "payload") else usage
+            request = replace(request, usage=usage, error=error, called_overflow=policy.calls_overflow(text, None))
+        self._last = self._builder.add(request), request
+        self._last_id, self._last_tokens, self._last_route = entry_id, message.usage or Tokens(), self._route
+        self._in_turn = False
+
+    def _begin_recovery(self, edit: Entry, where: Where, time: float | None) -> None:
+        """pi hides the reply before it compacts and retries. It does so too for a plain retry after other errors."""
+        if not self._last or edit.target_id != self._last_id or edit.replacement is not None:
+            return
+        position, request = self._last
+        if request.finish == "length":
+            self._amend(position, replace(request, reply_lost=True))
+        if request.called_overflow or request.finish == "length":
+            because = "pi set the failed reply aside to compact and retry, and no compaction followed"
+            self._recovery = Compaction(self._builder.turn, where, time, "recovery", "unknown", inferred=because)
+
+    def _end_recovery(self) -> None:
+        if self._recovery:
+            self._builder.add(self._recovery)
+            self._recovery = self._last = None
+
+    def _compaction(self, entry: Entry, where: Where, time: float | None) -> None:
+        policy = self._policy(where)
+        if self._route == self._last_route:
+            self._relabel_last_answer(value_of(policy.limits.window))
+        before = entry.tokens_before if 0 < (entry.tokens_before or 0) <= LARGEST_COUNT else None
+        reason = self._reason(policy, before or 0)
+        usage = _usage(entry.usage)
+        self._builder.add(Compaction(self._builder.turn, where, time, reason, usage=usage, estimate=before))
+        self._recovery = self._last = None
+        self._in_turn = False
+
+    def _relabel_last_answer(self, window: int | None) -> None:
+        """A silent overflow leaves only its compaction. Without one, a window lowered since would explain as much."""
+        if not self._last or not window:
+            return
+        position, request = self._last
+        prompt = self._last_tokens.prompt - (self._last_tokens.cache_write or 0)
+        had_no_room = request.finish == "length" and not self._last_tokens.output and prompt >= 0.99 * window
+        if is_silent_overflow(prompt, request.finish, window) or had_no_room:
+            because = "the prompt had filled pi's window, and pi compacted straight after the reply"
+            self._amend(position, replace(request, called_overflow=True, inferred=because))
+
+    def _amend(self, position: int, request: Request) -> None:
+        self._builder.events[position] = request
+        self._last = position, request
+
+    def _reason(self, policy: Policy, before: int) -> CompactionReason:
+        request = self._last[1] if self._last else Request()
+        if self._recovery or request.called_overflow:
+            return "recovery"
+        # /compact aborts the turn first, so only pi itself compacts between a result and the next request.
+        if self._in_turn and version_key(self._version) >= version_key(versions.CHECKS_MID_TURN):
+            return "auto"
+        if policy.limits.trigger is None:
+            return "unknown"
+        counted = request.usage.prompt + request.usage.output if request.usage else 0
+        return "auto" if policy.limits.auto_compaction and policy.compacts(Meter.at(max(before, counted))) else "manual"
+
+    def finish(self) -> Session:
+        self._end_recovery()
+        header = self._header
+        parent = _UUID.findall(header.parent_session or header.branched_from or "")
+        return self._builder.finish(
+            Header(
+                "pi",
+                header.id or next(iter(_UUID.findall(self._log.path.name)), self._log.path.stem),
+                parent=parent[-1] if parent else None,
+                folder=header.cwd,
+                version_note=self._note,
+                started=epoch(header.timestamp),
+                inherited=self._inherited,
+                blind_spots=BLIND_SPOTS,
+            )
+        )

@@ -1,0 +1,38 @@
+"""Which pi wrote a log. It does not say, so the fields that it wrote and the date have to."""
+
+from datetime import UTC, datetime
+
+from ctxdoctor.harnesses.registry import version_key
+
+OLDEST = "0.73.1"
+NEWEST = "1.10.0"
+RAW_STOP_REASON = "0.83.0"
+SYSTEM_MESSAGES = "0.86.0"
+SUMMARY_USAGE = "0.81.0"
+CHECKS_MID_TURN = "0.84.4"
+
+# The day on which each release that changed the rules, or the fields, came out.
+_RELEASED = {
+    "0.75.0": "2026-05-17",
+    "0.80.3": "2026-06-30",
+    RAW_STOP_REASON: "2026-07-29",
+    CHECKS_MID_TURN: "2026-08-28",
+    SYSTEM_MESSAGES: "2026-09-19",
+    "1.1.0": "2026-10-07",
+    "1.4.0": "2026-10-21",
+    NEWEST: "2026-11-09",  # when 1.5.1 brought its rules
+}
+
+
+def likely_version(at_least: str, time: float | None) -> tuple[str, str]:
+    """The rules for a log whose newest field came with `at_least`, and a note on how sure they are."""
+    day = datetime.fromtimestamp(time, UTC).date().isoformat() if time else "9999"
+    current = max((at_least, *(version for version, out in _RELEASED.items() if out <= day)), key=version_key)
+    lacking = [v for v in (RAW_STOP_REASON, SYSTEM_MESSAGES) if version_key(at_least) < version_key(v)]
+    if lacking and version_key(lacking[0]) <= version_key(current):
+        version, reason = at_least, f"it lacks the fields that came with {lacking[0]}"
+    elif at_least == OLDEST:
+        version, reason = current, "they are the nearest to its date"
+    else:
+        version, reason = current, f"it has fields from {at_least} or later, and these were the newest at its date"
+    return version, f"The log does not name pi's version. The rules of {version} are likely: {reason}."
