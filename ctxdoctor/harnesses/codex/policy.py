@@ -1,0 +1,160 @@
+"""Codex's budget rules, by version."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from ctxdoctor.model.events import Item, Setup
+from ctxdoctor.model.figures import WINDOW, Figure, derive
+from ctxdoctor.model.knobs import Controls, Knob, KnobRole
+from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
+from ctxdoctor.planner.tail import keep_user_messages
+
+COMPACT_LIMIT = "model_auto_compact_token_limit"
+TOOL_LIMIT = "tool_output_token_limit"
+USABLE_PERCENT = "usable_percent"
+CONFIG_NAMES = {WINDOW: "model_context_window", COMPACT_LIMIT: COMPACT_LIMIT, TOOL_LIMIT: TOOL_LIMIT}
+
+BYTES_PER_TOKEN = 4
+KEPT_USER_TOKENS = 20_000
+IMAGE_TOKENS = 1_844
+GAUGE_BASELINE = 12_000
+DEFAULT_USABLE_PERCENT = 95
+FALLBACK_WINDOW = 272_000
+LARGEST_WINDOW = 872_000
+LARGE_MODELS = {"gpt-6.1-sol": 500_000, "gpt-6.1-terra": 500_000, "gpt-6.2-sol": 500_000}
+OWN_OVERFLOW_WORDS = "ran out of room in the model's context window"
+
+
+class Codex063(Policy):
+    """Looks at the last reply's usage alone, and ignores a configured window."""
+
+    name = "codex"
+    title = "Codex"
+    checked: ClassVar[tuple[str, ...]] = ("0.63.0",)
+    keys = (COMPACT_LIMIT, TOOL_LIMIT, USABLE_PERCENT)
+    controls = Controls(
+        compact="/compact",
+        rewind="Esc twice",
+        switch_model="/model",
+        new_session="/new",
+        resume="restart with codex resume --last",
+    )
+    protection = Protection(current="nothing")
+    recovers = False
+    trims_summary_request = True
+    measures_whole_prompt = False
+
+    def budget(self) -> Limits:
+        window = self._window()
+        return Limits(window=window, trigger=self._trigger(window), keep=KEPT_USER_TOKENS)
+
+    @property
+    def _model(self) -> str:
+        return self.route.model.rpartition("/")[2].lower()
+
+    @property
+    def _in_catalogue(self) -> bool:
+        return self._model.startswith(("gpt-5", "gpt-6", "codex")) or "astra" in self._model
+
+    def _window(self) -> Figure | None:
+        window = self.settings.figure(WINDOW)
+        if window is None or window.source != "log":
+            return window
+        percent = int(self.settings.number_or(USABLE_PERCENT, DEFAULT_USABLE_PERCENT))
+        note = f"logged as {window.value * percent // 100:,}, {percent}% of it" if percent != 100 else ""
+        return Figure(window.value, "log", note)
+
+    def _trigger(self, window: Figure | None) -> Figure | None:
+        return self.settings.figure(COMPACT_LIMIT) or self._usual_trigger(window)
+
+    def _usual_trigger(self, window: Figure | None) -> Figure | None:
+        return window and derive(window.value * 9 // 10, "90% of window", window, "default")
+
+    def estimate(self, item: Item) -> int:
+        return -(-item.size.bytes // BYTES_PER_TOKEN) + item.size.images * IMAGE_TOKENS
+
+    def measure(self, meter: Meter) -> int:
+        return meter.counted + meter.output if meter.counted else meter.total + meter.unlogged
+
+    def compacts(self, meter: Meter) -> bool:
+        return bool(meter.counted) and super().compacts(meter)
+
+    def gauge(self, meter: Meter) -> float | None:
+        if self.limits.window is None:
+            return None
+        usable = int(self.limits.window.value * self.settings.number_or(USABLE_PERCENT, DEFAULT_USABLE_PERCENT) / 100)
+        if usable <= GAUGE_BASELINE:
+            return 1.0
+        return min(1.0, max(0, Codex063.measure(self, meter) - GAUGE_BASELINE) / (usable - GAUGE_BASELINE))
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return keep_user_messages(history, KEPT_USER_TOKENS)
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        """By the error's code, never its wording, and only when it arrives in the stream."""
+        return OWN_OVERFLOW_WORDS in text or (status != 400 and "context_length_exceeded" in text)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        return self._knob(setup, COMPACT_LIMIT, "trigger"), self._knob(setup, TOOL_LIMIT, "tool-output")
+
+    def _knob(self, setup: Setup, key: str, role: KnobRole, high: int = LARGEST_WINDOW) -> Knob:
+        written = setup.config.get(key)
+        file = (written and written.file) or setup.config_file or "~/.codex/config.toml"
+        return Knob(key, role, file, "toml", (CONFIG_NAMES[key],), high=high, step=1 if key == WINDOW else 1_000)
+
+
+class Codex120(Codex063):
+    """Adds what came after the last reply to its usage, checks before a turn too, and honours a configured window."""
+
+    since = "0.120.0"
+    checked = ("0.120.0",)
+    failed_compaction_ends_turn = True
+    measures_whole_prompt = True
+
+    @property
+    def _largest_window(self) -> int | None:
+        return None
+
+    def _window(self) -> Figure | None:
+        window, largest = super()._window(), self._largest_window
+        unknown_model = self.route.model and not self._in_catalogue
+        if window is None:
+            if unknown_model:
+                return self.settings.figure(WINDOW, FALLBACK_WINDOW, "a fallback")
+            return self.settings.figure(WINDOW, LARGE_MODELS.get(self._model), "Codex's catalogue")
+        if window.source == "log" and unknown_model and window.value == FALLBACK_WINDOW:
+            return Figure(window.value, "log", f"a fallback, {window.note}" if window.note else "a fallback")
+        if window.source == "config" and largest and window.value > largest:
+            return derive(largest, f"Codex's cap on your {window.value:,}", window, "default")
+        return window
+
+    def _trigger(self, window: Figure | None) -> Figure | None:
+        triggers = filter(None, (self._usual_trigger(window), self.settings.figure(COMPACT_LIMIT)))
+        return min(triggers, key=lambda trigger: trigger.value, default=None)
+
+    def measure(self, meter: Meter) -> int:
+        return Policy.measure(self, meter)
+
+    def compacts(self, meter: Meter) -> bool:
+        """The check that opens a turn comes before the prompt is added, so a large paste is sent unchecked."""
+        seen = meter.counted + meter.output + (0 if meter.opens_turn else meter.added)
+        return bool(meter.counted) and self.limits.trigger is not None and seen >= self.limits.trigger.value
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        return self._knob(setup, WINDOW, "window", self._largest_window or 10_000_000), *super().knobs(setup)
+
+
+class Codex177(Codex120):
+    """Caps a configured window, and knows the overflow code in an HTTP 400 too."""
+
+    since = "0.177.3"
+    checked = ("0.177.3",)
+
+    @property
+    def _largest_window(self) -> int | None:
+        if not self.route.model:
+            return None
+        return LARGEST_WINDOW if self._in_catalogue and self._model != "gpt-5.5" else FALLBACK_WINDOW
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return super().calls_overflow(text, None)

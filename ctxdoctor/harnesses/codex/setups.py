@@ -1,0 +1,57 @@
+"""The route and window in force, which a rollout states piecemeal."""
+
+from ctxdoctor.harnesses.builder import SessionBuilder
+from ctxdoctor.harnesses.codex.config import Configs
+from ctxdoctor.harnesses.codex.policy import DEFAULT_USABLE_PERCENT, TOOL_LIMIT, USABLE_PERCENT
+from ctxdoctor.model.events import Compaction, Request, Route, Setup, Where
+from ctxdoctor.model.figures import LARGEST_COUNT, WINDOW, Settings, Value
+
+
+def whole_window(logged: int | None) -> dict[str, Value]:
+    """Codex logs 95% of its window, rounded down. A round number that is no exact 95% is from before it did so."""
+    if not logged or not 0 < logged < LARGEST_COUNT // 2:
+        return {}
+    if logged % 1_000 == 0 and logged * 100 % DEFAULT_USABLE_PERCENT:
+        return {WINDOW: logged, USABLE_PERCENT: 100}
+    return {WINDOW: -(-logged * 100 // DEFAULT_USABLE_PERCENT)}
+
+
+class Setups:
+    def __init__(self, builder: SessionBuilder, configs: Configs | None, version: str) -> None:
+        self.version = version
+        self.tool_limit = 0
+        self._events = builder.events
+        self._configs = configs
+        self._route = Route()
+        self._window: int | None = None
+        self._place = 0  # of the last Setup in the events
+        self._checked = 0  # no request stands between that and here
+        self._events.append(Setup(f"codex@{version}"))
+        self._update(0)
+
+    @property
+    def model(self) -> str:
+        return self._route.model
+
+    def route(self, provider: str | None, model: str | None, number: int) -> None:
+        route = Route(provider or self._route.provider, model or self._route.model)
+        if route != self._route:
+            self._route = route
+            self._update(number)
+
+    def window(self, logged: int | None, number: int) -> None:
+        if logged != self._window:
+            self._window = logged
+            self._update(number)
+
+    def _update(self, number: int) -> None:
+        """A Setup under which nothing was sent is only half of the next, so it is replaced."""
+        limits, file = self._configs.limits(self._route, self.version) if self._configs else ({}, None)
+        self.tool_limit = int(Settings(limits).number_or(TOOL_LIMIT, 0))
+        setup = Setup(f"codex@{self.version}", self._route, Where(number), whole_window(self._window), limits, file)
+        if any(isinstance(event, Request | Compaction) for event in self._events[self._checked :]):
+            self._place = len(self._events)
+            self._events.append(setup)
+        else:
+            self._events[self._place] = setup
+        self._checked = len(self._events)

@@ -1,0 +1,246 @@
+"""Puts a rollout's rows in order as requests, compactions and failures.
+
+A request's usage is written before its reply (0.63), after it, or after the results of its tools (0.142), and only a
+later `compacted` row shows that it was a summary's. So the rows of a step are held until the next one begins.
+"""
+
+from msgspec.structs import replace
+
+from ctxdoctor.containers.records import Tally
+from ctxdoctor.harnesses.builder import SessionBuilder, epoch, usage_of
+from ctxdoctor.harnesses.codex.failures import MARKED, UNEXPLAINED, Failure, as_compaction, infer_failed_compactions
+from ctxdoctor.harnesses.codex.history import History
+from ctxdoctor.harnesses.codex.records import Payload, Row, TokenInfo, Tokens
+from ctxdoctor.model.events import Compaction, CompactionReason, Finish, Request, Usage, Where
+
+BEFORE_SETUP = "the turn failed before its first request was set up, which is when Codex compacts"
+ON_ITS_OWN = "a turn with no prompt, which is how Codex runs /compact, ended without a summary"
+
+
+class Turn:
+    """What has been seen since a turn began."""
+
+    def __init__(self, skipped: int = 0, *, is_open: bool = False, attributed: bool = False) -> None:
+        self.skipped = skipped  # damaged lines before it
+        self.is_open = is_open
+        self.attributed = attributed  # the log says that someone asked for it, so it is no /compact
+        self.has_context = False
+        self.has_items = False
+        self.prompted = False
+        self.requests = 0
+        self.wants_reply = False
+        self.compaction: int | None = None  # its place in the events
+        self.summary_usage: Usage | None = None
+
+
+class Turns:
+    def __init__(self, builder: SessionBuilder, history: History, tally: Tally) -> None:
+        self.copying = False  # the rows are a fork's copy of its parent, whose requests are not this session's
+        self.bounded = False  # the log marks where turns start and end
+        self.turn = Turn()
+        self._builder = builder
+        self._history = history
+        self._tally = tally
+        self._doubtful: set[int] = set()
+        self._counts = False  # this provider reports usage
+        self._has_records = False
+        self._total: Tokens | None = None
+        self._token_rows = 0
+        self._marker: tuple[int, str | None] | None = None
+        self._attempt: tuple[int, str | None] | None = None  # an unbounded log's request, with no answer so far
+        # The step in hand
+        self.rows: list[tuple[int, Row]] = []
+        self.is_over = False  # a further reply would belong to the next request
+        self.calls_tool = False
+        self._usage: Usage | None = None
+        self._usage_at: tuple[int, str | None] = (0, None)
+        self._response: str | None = None
+
+    def change_route(self) -> None:
+        self.commit()
+        self._counts = False
+
+    def usage_record(self, payload: Payload, number: int, stamp: str | None) -> None:
+        if payload.usage and (payload.response_id is None or payload.response_id != self._response):
+            self._has_records = True
+            self._count(payload.usage, number, stamp)
+            self._response = payload.response_id
+
+    def token_count(self, info: TokenInfo | None, number: int, stamp: str | None) -> None:
+        """The row repeats whenever a stream opens or fails, so it is news only if the running sum has moved."""
+        self._token_rows += 1
+        if info is None or (total := info.total_token_usage) is None or (last := info.last_token_usage) is None:
+            return
+        previous, self._total = self._total, total
+        if last.input_tokens:
+            if total == previous or (self._has_records and self._usage):
+                return
+            # A fork opens by repeating its parent's last count.
+            if self.rows or not self.bounded or (previous and not self._has_records):
+                self._count(last, number, stamp)
+        elif total.total_tokens and not total.input_tokens and (total != previous or self._token_rows > 1):
+            self._marker = number, stamp
+
+    def _count(self, tokens: Tokens, number: int, stamp: str | None) -> None:
+        if usage := usage_of(tokens.input_tokens, tokens.output_tokens, tokens.reasoning_output_tokens):
+            if self._usage:
+                self.commit()
+            self._usage, self._usage_at = usage, (number, stamp)
+            self.is_over = self.bounded or bool(self.rows)
+            self._marker = None
+
+    def commit(self, finish: Finish | None = None) -> None:
+        """Hands over the step in hand as a main request and its items."""
+        rows, usage, turn = self.rows, self._usage, self.turn
+        if not rows and not usage:
+            return
+        if rows and (metadata := rows[0][1].metadata) and metadata.compaction_output:
+            self._failed_summary(finish)
+            return
+        if not self.copying:
+            number, stamp = self._usage_at if usage else (rows[0][0], rows[0][1].timestamp)
+            answered = not (usage or self._counts or finish == "aborted")
+            if finish is None:
+                finish = "aborted" if not (usage or answered) else "tool-call" if self.calls_tool else "stop"
+            self._builder.add(Request(self._builder.turn, Where(number), epoch(stamp), usage, answered, finish))
+        if usage:
+            self._counts = True
+            self._history.counted(usage)
+        turn.requests += 1
+        turn.wants_reply = self.calls_tool
+        self._history.extend(rows)
+        self.rows, self._usage, self._attempt = [], None, None
+        self.is_over = self.calls_tool = False
+
+    def _discard(self) -> Usage | None:
+        usage, self._usage, self._attempt, self.rows = self._usage, None, None, []
+        self.is_over = self.calls_tool = False
+        return usage
+
+    def _failed_summary(self, finish: Finish | None) -> None:
+        number, row = self.rows[0]
+        failure = "cut-off" if finish == "length" else "unfinished"
+        compaction = Compaction(self._builder.turn, Where(number), epoch(row.timestamp), usage=self._discard())
+        self._add_compaction(replace(compaction, failure=failure))
+
+    def other_item(self, number: int, row: Row) -> None:
+        """A tool's result, or a message from Codex itself."""
+        self.turn.has_items = True
+        if self.rows:
+            self.rows.append((number, row))
+            self.is_over = True
+        else:
+            self._history.extend([(number, row)])
+
+    def context(self, number: int, stamp: str | None) -> None:
+        """Once a turn, or in an unbounded log before every request and every retry."""
+        self.commit()
+        self.turn.has_context = True
+        if not self.bounded:
+            if self._marker:
+                self._fail(MARKED, *self._marker)
+            self._attempt, self._token_rows = self._attempt or (number, stamp), 0
+
+    def prompt(self, item: Payload, number: int) -> None:
+        if not self.bounded:
+            self.end(None, number, None)
+        elif self.turn.is_open and not (self.turn.has_context or self.rows):
+            self.turn.summary_usage = self._discard()
+        self.commit()
+        self.turn.prompted = self.turn.wants_reply = self.turn.has_items = True
+        self._history.prompt(item, Where(number))
+
+    def start(self, attributed: bool) -> None:
+        self.finish_open_turn()
+        self.bounded, self._token_rows = True, 0
+        self.turn = Turn(self._tally.skipped, is_open=True, attributed=attributed)
+
+    def abort(self) -> None:
+        self.commit(None if self._usage else "aborted")
+        self._marker = self._attempt = None
+        self.turn = Turn()
+
+    def finish_open_turn(self) -> None:
+        """The process died, or is still running."""
+        self.commit()
+        if self._marker:
+            self._fail(MARKED, *self._marker)
+
+    def end(self, failure: Failure | None, number: int, stamp: str | None) -> None:
+        turn = self.turn
+        if failure and failure.cut_off and self.rows:
+            self.commit("length")
+        elif failure and failure.cut_off:
+            self._fail(failure, number, stamp, self._discard() or turn.summary_usage)
+        else:
+            self.commit("aborted" if failure and not self._usage else None)
+            if failure:
+                self._fail(failure, number, stamp)
+            elif self._marker:
+                self._fail(MARKED, *self._marker)
+            elif self._attempt:
+                self._fail(UNEXPLAINED, *self._attempt)
+            elif turn.is_open and (turn.wants_reply or not (turn.has_items or turn.requests or turn.compaction)):
+                self._fail(UNEXPLAINED, number, stamp)
+        self._explain_lone_compaction("manual")
+        self.turn = Turn()
+
+    def _explain_lone_compaction(self, reason: CompactionReason) -> None:
+        turn, events = self.turn, self._builder.events
+        if turn.is_open and turn.compaction and not (turn.prompted or turn.requests or turn.attributed):
+            compaction = events[turn.compaction]
+            assert isinstance(compaction, Compaction)
+            events[turn.compaction] = replace(compaction, reason=reason)
+
+    def _fail(self, failure: Failure, number: int, stamp: str | None, usage: Usage | None = None) -> None:
+        self._marker = self._attempt = None
+        if self.copying:
+            return
+        turn = self.turn
+        request = Request(
+            self._builder.turn,
+            Where(number),
+            epoch(stamp),
+            usage,
+            finish="length" if failure.cut_off else "error",
+            error=failure.error,
+            called_overflow=failure.called_overflow,
+            inferred=failure.inferred,
+        )
+        whole = turn.skipped == self._tally.skipped
+        if turn.is_open and whole and self._total and not (turn.has_context or turn.requests or turn.compaction):
+            if turn.prompted or turn.attributed:
+                self._builder.add(as_compaction(request, "auto", BEFORE_SETUP))
+            else:  # versions that log no error do not log the prompt of a turn that fails this early either
+                reason: CompactionReason = "unknown" if failure is UNEXPLAINED else "manual"
+                self._builder.add(as_compaction(request, reason, ON_ITS_OWN))
+            return
+        place = self._builder.add(request)
+        if turn.requests:
+            self._doubtful.add(place)
+
+    def compacted(self, payload: Payload, summary: str, number: int, stamp: str | None) -> None:
+        if payload.compaction_response_id and self._response:
+            is_summary = payload.compaction_response_id == self._response
+        else:  # a summary that the server wrote has no text here, and no usage
+            is_summary = bool(summary) and not self.calls_tool
+        usage = self._discard() if is_summary else None
+        self.commit()
+        self._marker = self._attempt = None
+        self._add_compaction(Compaction(self._builder.turn, Where(number), epoch(stamp), usage=usage))
+        self._history.replace(payload.replacement_history, summary, Where(number))
+
+    def _add_compaction(self, compaction: Compaction) -> None:
+        """One in a turn that turns out to hold nothing else becomes manual when that turn ends."""
+        if not self.copying:
+            reason: CompactionReason = "auto" if self.turn.is_open or self.turn.wants_reply else "unknown"
+            self.turn.compaction = self._builder.add(replace(compaction, reason=reason))
+
+    def finish(self) -> None:
+        if self.rows and not self._usage and (self._counts or self._total is None) and self.turn.is_open:
+            self._history.extend(self.rows)  # its usage is yet to be written
+            self._discard()
+        self.finish_open_turn()
+        self._explain_lone_compaction("unknown")
+        if self._doubtful:
+            infer_failed_compactions(self._builder.events, self._doubtful)
