@@ -1,0 +1,59 @@
+"""OpenCode's cached copy of the models.dev catalogue, which gives the limits of a model that no config declares."""
+
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.containers.records import Tally
+from ctxdoctor.model.errors import UnreadableError
+from ctxdoctor.model.events import Route
+
+CACHE_FILE = Path(".cache/opencode/models.json")
+
+
+class _Cached(Struct):
+    body: str = ""
+
+
+class _Model(Struct):
+    limit: dict[str, int | None] | None = None
+
+
+class _Provider(Struct):
+    models: dict[str, _Model] = {}
+
+
+_CACHED, _PROVIDERS, _PROVIDER = Decoder(_Cached), Decoder(dict[str, Raw]), Decoder(_Provider)
+
+
+class Catalogue:
+    """2.x caches it in the store and 1.x in a file. A cache that is broken is no damage to a session."""
+
+    def __init__(self, log: LogFile, home: Path | None) -> None:
+        self.file = str(log.path)
+        self._log = log
+        self._home = home
+        self._parsed: dict[str, _Provider] = {}
+
+    def limits(self, route: Route) -> dict[str, int | None]:
+        """`context`, `output` and perhaps `input`; empty for a model that is not listed."""
+        if route.provider not in self._parsed:
+            self._parsed[route.provider] = Tally().parse(self._providers.get(route.provider), _PROVIDER) or _Provider()
+        return self._parsed[route.provider].models.get(route.model, _Model()).limit or {}
+
+    @cached_property
+    def _providers(self) -> dict[str, Raw]:
+        log, scratch = self._log, Tally()
+        if "kv" in log.tables:
+            for (value,) in log.rows("SELECT value FROM kv WHERE key = 'models-dev:catalog'"):
+                if cached := scratch.parse(value, _CACHED):
+                    return scratch.parse(cached.body, _PROVIDERS) or {}
+        if self._home and (source := log.beside(self._home / CACHE_FILE)):
+            self.file = str(source.path)
+            with suppress(OSError, UnreadableError):
+                return scratch.parse(source.read(), _PROVIDERS) or {}
+        return {}

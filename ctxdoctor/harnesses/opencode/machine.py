@@ -1,0 +1,64 @@
+"""Where OpenCode keeps its things on a machine. It uses the XDG folders on every system."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ctxdoctor.containers.config import Config
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.opencode.catalogue import Catalogue
+from ctxdoctor.harnesses.opencode.config import CONFIG_FOLDER, DATA_FOLDER, FILE_NAMES, Configs, global_files
+from ctxdoctor.harnesses.opencode.store import is_store, newest_version
+from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.model.errors import UnreadableError
+from ctxdoctor.model.events import Setup
+
+OWN_FOLDERS = frozenset({CONFIG_FOLDER.parts, (".cache", "opencode")})
+SIDE_FOLDERS = frozenset({"log", "snapshot", "tool-output", "bin"})
+
+
+def _data_folder(machine: Machine) -> Path:
+    return machine.folder("XDG_DATA_HOME", machine.home / DATA_FOLDER.parent) / "opencode"
+
+
+def _store(machine: Machine) -> Path:
+    return _data_folder(machine) / machine.folder("OPENCODE_DB", Path("opencode.db"))
+
+
+def places(machine: Machine) -> list[Path]:
+    data = _data_folder(machine)
+    return list(dict.fromkeys([_store(machine), *sorted(data.glob("opencode*.db")), data / "storage" / "session"]))
+
+
+def is_side_file(path: Path) -> bool:
+    name, folders = path.name, path.absolute().parent.parts
+    if name in FILE_NAMES or (name.startswith("opencode") and name.endswith(("-wal", "-shm", "-journal", ".log"))):
+        return True
+    if folders[-3:] == DATA_FOLDER.parts and name.endswith("auth.json"):
+        return True
+    if name.startswith(("msg_", "prt_")) and folders[-2:-1] in (("message",), ("part",)):
+        return True
+    for index in range(1, len(folders)):
+        pair = folders[index - 1 : index + 1]
+        if pair == ("opencode", "storage"):
+            return folders[index + 1 : index + 2] != ("session",)
+        if pair in OWN_FOLDERS or (folders[index - 2 : index] == DATA_FOLDER.parts[1:] and pair[1] in SIDE_FOLDERS):
+            return True
+    return False
+
+
+def configured(machine: Machine) -> Iterator[Setup]:
+    paths = global_files(machine.folder("XDG_CONFIG_HOME", machine.home / CONFIG_FOLDER.parent) / "opencode")
+    if machine.environment.get("OPENCODE_CONFIG"):
+        paths.insert(0, machine.folder("OPENCODE_CONFIG", machine.home))
+    if machine.environment.get("OPENCODE_CONFIG_DIR"):
+        paths[:0] = [machine.folder("OPENCODE_CONFIG_DIR", machine.home) / name for name in FILE_NAMES]
+    with LogFile(_store(machine)) as store, LogFile(paths[0], b"") as nothing:
+        log, version = nothing, None
+        with suppress(OSError, UnreadableError, sqlite3.Error):
+            if is_store(store):
+                log, version = store, newest_version(store)
+        configs = Configs((Config(log, path, "json") for path in paths), Catalogue(log, machine.home))
+        for route in configs.routes():
+            yield configs.setup(f"opencode@{version}" if version else "opencode", route)

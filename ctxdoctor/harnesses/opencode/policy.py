@@ -1,0 +1,303 @@
+"""OpenCode's budget rules, by version."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import PurePath
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from ctxdoctor.harnesses.opencode import classifier, cuts, keys
+from ctxdoctor.harnesses.opencode.keys import BUFFER, CUSTOM_MODEL, INPUT_LIMIT, KEEP, SUMMARY_BUDGET
+from ctxdoctor.model.events import Item, Setup
+from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Figure, Value, derive, value_of
+from ctxdoctor.model.knobs import Controls, Knob, KnobRole
+from ctxdoctor.model.policy import Clamp, Entry, Limits, Meter, Plan, Policy, Protection
+
+DEFAULT_OUTPUT = 32_000
+IMAGE_TOKENS = 1_500
+LEAST_OUTPUT = 1_024
+USUAL_KEEP = 15_000
+# The role, lowest value and step of each setting that can be changed.
+KNOBS: dict[str, tuple[KnobRole, int, int]] = {
+    WINDOW: ("window", 1_000, 1),
+    MAX_OUTPUT: ("reserve", LEAST_OUTPUT, 1),
+    INPUT_LIMIT: ("trigger", 1_000, 1_000),
+    BUFFER: ("trigger", 1_000, 1_000),
+    KEEP: ("keep", 1_000, 1_000),
+    AUTO_COMPACTION: ("auto", 0, 1),
+}
+
+
+class OpenCode(Policy):
+    """What every version shares."""
+
+    name = "opencode"
+    title = "OpenCode"
+    controls = Controls("/compact", "/undo", "/models", "/new", "restart OpenCode with --continue")
+    protection = Protection(current="nothing")
+    failed_compaction_ends_turn = True
+
+    output_cap: ClassVar[int] = DEFAULT_OUTPUT
+    wordings: ClassVar[classifier.Wordings]
+
+    @property
+    def _uncatalogued(self) -> bool:
+        """Whether the defaults apply. Any other model has limits from a catalogue that we may not have seen."""
+        return not self.route.model or self.settings.switch(CUSTOM_MODEL, False)
+
+    def _reserve(self) -> Figure | None:
+        default = DEFAULT_OUTPUT if self._uncatalogued or WINDOW in self.settings else None
+        output = self.settings.figure(MAX_OUTPUT, default, "for a model with no output limit")
+        if output and output.value > self.output_cap:
+            return derive(self.output_cap, f"OpenCode's cap on your {output.value:,}", output, "default")
+        return output
+
+    def _buffer(self) -> Figure | None:
+        size = self.settings.number(BUFFER)
+        return None if size is None else Figure(int(size), self.settings.source(BUFFER))
+
+    def estimate(self, item: Item) -> int:
+        return (item.size.chars + 2) // 4 + IMAGE_TOKENS * item.size.images
+
+    def gauge(self, meter: Meter) -> float | None:
+        return (meter.counted + meter.output) / self.limits.window.value if self.limits.window else None
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return self.wordings.match(text)
+
+    def _knobs(self, setup: Setup, *wanted: str, old: bool) -> tuple[Knob, ...]:
+        providers = self.settings.text(keys.PROVIDERS_KEY, keys.OLD_PROVIDERS if old else keys.NEW_PROVIDERS)
+        paths = keys.config_paths(providers, self.route, old=old)
+        knobs = []
+        for key in wanted:
+            role, low, step = KNOBS[key]
+            written = setup.config.get(key)
+            file = _as_typed(written.file if written and written.line else setup.config_file)
+            companions = self._other_limits(setup, key) if providers == keys.OLD_PROVIDERS else ()
+            knobs.append(Knob(key, role, file, "json", paths[key], low, step=step, companions=companions))
+        return tuple(knobs)
+
+    def _other_limits(self, setup: Setup, key: str) -> tuple[tuple[str, Value], ...]:
+        """In the 1.x spelling, a `limit` without both `context` and `output` is invalid."""
+        needed = {WINDOW: value_of(self.limits.window), MAX_OUTPUT: value_of(self.limits.reserve) or DEFAULT_OUTPUT}
+        return tuple(
+            (keys.LIMIT_FIELDS[other], size)
+            for other, size in needed.items()
+            if key in keys.LIMIT_FIELDS and other != key and size
+            if other not in setup.config or setup.config[other].line is None
+        )
+
+
+def _as_typed(file: str | None) -> str:
+    if file and PurePath(file).parts[-3:-1] == (".config", "opencode"):
+        return f"~/.config/opencode/{PurePath(file).name}"
+    return file or keys.GLOBAL_CONFIG
+
+
+class Early1(OpenCode):
+    """A fixed reserve, a trigger just below it, and no way back from a refusal."""
+
+    checked: ClassVar[tuple[str, ...]] = ("1.1.65",)
+    keys: ClassVar[tuple[str, ...]] = (INPUT_LIMIT, BUFFER)
+    upgrade: ClassVar[str | None] = "1.19.5"
+    recovers = False
+    measures_whole_prompt = False
+    wordings = classifier.OF_1_1
+
+    def budget(self) -> Limits:
+        window, reserve = self.settings.figure(WINDOW), self._reserve()
+        trigger = None
+        if window and reserve and (limit := self.settings.figure(INPUT_LIMIT)):
+            buffer = self._buffer() or derive(min(20_000, reserve.value), "", reserve, "default")
+            trigger = derive(max(0, limit.value - buffer.value), f"input limit - {buffer.value:,}", limit, buffer)
+        elif window and reserve:
+            trigger = derive(max(0, window.value - reserve.value), "window - reserve", window, reserve)
+        return Limits(window, reserve, trigger, summary_limit=value_of(reserve), keep=0)
+
+    def measure(self, meter: Meter) -> int:
+        """Tool results that came after the last reply are not counted, so one step can overshoot."""
+        return meter.counted + meter.output
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return cuts.summary_only(history)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        trigger = BUFFER if INPUT_LIMIT in setup.config else INPUT_LIMIT  # `reserved` does nothing on its own
+        keep = [KEEP] if KEEP in self.keys else []
+        return self._knobs(setup, WINDOW, MAX_OUTPUT, trigger, *keep, AUTO_COMPACTION, old=True)
+
+
+class Recovering1(Early1):
+    """Compacts after a refusal, and keeps a tail."""
+
+    since = "1.19.5"
+    checked = ("1.19.5",)
+    keys = (INPUT_LIMIT, BUFFER, KEEP)
+    upgrade = None
+    recovers = True
+    wordings = classifier.OF_1_19
+
+    def budget(self) -> Limits:
+        limits = super().budget()
+        usual = min(USUAL_KEEP, max(2_000, limits.trigger.value // 4)) if limits.trigger else USUAL_KEEP
+        return replace(limits, keep=int(self.settings.number_or(KEEP, usual)))
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return status == 413 or super().calls_overflow(text, status)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return cuts.whole_tail(history, self.limits.keep or 0, emergency)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        return None
+
+
+class Early2(OpenCode):
+    """The trigger of 1.x, compared with an estimate of the whole prompt."""
+
+    since = "2.0.0"
+    keys: ClassVar[tuple[str, ...]] = (INPUT_LIMIT, BUFFER, KEEP)
+    hides_refusals = True
+    trims_summary_request = True
+    wordings = classifier.OF_2_1
+
+    clamp: ClassVar[Clamp] = "none"
+
+    def budget(self) -> Limits:
+        window = self.settings.figure(WINDOW, 200_000 if self._uncatalogued else None, "a fallback")
+        reserve, usable = self._reserve(), self._usable(window)
+        return Limits(
+            window,
+            reserve,
+            self._trigger(usable, reserve) if usable else None,
+            clamp=self.clamp,
+            summary_limit=self._summary_limit(reserve.value) if reserve else None,
+            keep=int(self.settings.number_or(KEEP, USUAL_KEEP)),
+        )
+
+    def _usable(self, window: Figure | None) -> Figure | None:
+        """The size that the trigger is placed in."""
+        limit = self.settings.figure(INPUT_LIMIT)
+        return replace(limit, note="input limit") if limit else replace(window, note="window") if window else None
+
+    def _trigger(self, usable: Figure, reserve: Figure | None) -> Figure | None:
+        if reserve is None:
+            return None
+        held = max(reserve, self._buffer() or reserve, key=lambda figure: figure.value)
+        return derive(max(0, usable.value - held.value), f"{usable.note} - {held.value:,}", usable, held)
+
+    def _summary_limit(self, reserve: int) -> int:
+        return min(reserve, DEFAULT_OUTPUT)
+
+    def compacts(self, meter: Meter) -> bool:
+        return not meter.compacted and super().compacts(meter)
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return (status is None or 400 <= status < 500) and super().calls_overflow(text, status)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return cuts.clipped_tail(history, self.limits.keep or 0)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        return None
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        return self._knobs(setup, WINDOW, MAX_OUTPUT, BUFFER, KEEP, AUTO_COMPACTION, old=False)
+
+
+class Exact2(Early2):
+    """The trigger ignores a reserve of up to 256,000, and past the ceiling each request aims at the exact window."""
+
+    since = "2.1.0"
+    checked: ClassVar[tuple[str, ...]] = ("2.1.2",)
+    upgrade: ClassVar[str | None] = "2.2.5"
+    output_cap = 256_000
+    clamp: ClassVar[Clamp] = "exact"
+
+    aim: ClassVar[int] = 100  # percent of the window
+
+    def _trigger(self, usable: Figure, reserve: Figure | None) -> Figure | None:
+        if buffer := self._valid_buffer(usable.value):
+            return derive(max(0, usable.value - buffer.value), f"{usable.note} - buffer", usable, buffer)
+        share = usable.value * 15 // 100
+        if share < 16_000 <= usable.value // 2:
+            return derive(usable.value - 16_000, f"{usable.note} - 16,000", usable, "default")
+        return derive(usable.value - share, f"85% of {usable.note}", usable, "default")
+
+    def _valid_buffer(self, usable: int) -> Figure | None:
+        return self._buffer()
+
+    def _inflated(self, meter: Meter) -> int:
+        """The prompt, with 15% added to the part that no reply has counted."""
+        measured = meter.counted + meter.output if meter.counted else 0
+        return measured + math.ceil((meter.added if meter.counted else meter.total + meter.unlogged) * 1.15)
+
+    def max_tokens(self, meter: Meter) -> int | None:
+        window, reserve = self.limits.window, self.limits.reserve
+        if window is None or reserve is None:
+            return value_of(reserve)
+        return min(reserve.value, max(LEAST_OUTPUT, window.value * self.aim // 100 - self._inflated(meter)))
+
+
+class Narrow2(Exact2):
+    """Requests leave 1% of the window free. The trigger is where it was."""
+
+    since = "2.2.5"
+    checked = ("2.2.5",)
+    upgrade = None
+    wordings = classifier.OF_2_2
+    clamp = "narrow"
+    aim = 99
+
+    def _usable(self, window: Figure | None) -> Figure | None:
+        usable = super()._usable(window)
+        return replace(window, note="window") if window and usable and window.value < usable.value else usable
+
+    def _valid_buffer(self, usable: int) -> Figure | None:
+        buffer, text = self._buffer(), self.settings.text(BUFFER)
+        if text.endswith("%"):
+            with suppress(ValueError, OverflowError):
+                buffer = Figure(int(usable * float(text[:-1]) / 100), self.settings.source(BUFFER))
+        return buffer if buffer and 0 <= buffer.value < usable else None
+
+    def _summary_limit(self, reserve: int) -> int:
+        return reserve
+
+
+class Derived(Exact2):
+    """A proposal that no release has: the trigger leaves room for a summary, and every request leaves some slack."""
+
+    name = "opencode-derived"
+    title = "OpenCode with a derived budget"
+    since = "0"
+    checked = ()
+    keys = (INPUT_LIMIT, BUFFER, KEEP, SUMMARY_BUDGET)
+    upgrade = None
+    clamp = "margin"
+
+    def budget(self) -> Limits:
+        limits = super().budget()
+        usable = self._usable(limits.window)
+        if usable is None or limits.reserve is None:
+            return replace(limits, trigger=None)
+        size = usable.value
+        summary = min(int(self.settings.number_or(SUMMARY_BUDGET, DEFAULT_OUTPUT)), limits.reserve.value, size // 4)
+        slack = min(8_000, summary // 2)
+        buffer = self._buffer()
+        held = min(max(buffer.value, slack + LEAST_OUTPUT) if buffer else summary + slack, size // 2)
+        trigger = derive(size - held, f"{usable.note} - {held:,} for a summary", usable, buffer or "default")
+        return replace(limits, trigger=trigger, block=size - slack, summary_limit=max(0, min(summary, held - slack)))
+
+    def measure(self, meter: Meter) -> int:
+        return self._inflated(meter)
+
+    def max_tokens(self, meter: Meter) -> int | None:
+        block, reserve = self.limits.block, self.limits.reserve
+        if block is None or reserve is None:
+            return value_of(reserve)
+        return max(0, min(reserve.value, block - self.measure(meter)))
+
+
+POLICIES = (Early1, Recovering1, Early2, Exact2, Narrow2, Derived)
