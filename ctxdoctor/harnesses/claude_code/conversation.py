@@ -1,0 +1,257 @@
+"""The rows of one context window, the main session's or a subagent's, as events."""
+
+from collections import deque
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.builder import LATEST_TIME, SessionBuilder, epoch
+from ctxdoctor.harnesses.claude_code import models
+from ctxdoctor.harnesses.claude_code.content import RESULT_FRAME, flatten, unrendered_size
+from ctxdoctor.harnesses.claude_code.failures import Failures, count
+from ctxdoctor.harnesses.claude_code.history import History
+from ctxdoctor.harnesses.claude_code.records import CompactMetadata, HttpError, Message, Row
+from ctxdoctor.harnesses.claude_code.reply import Reply
+from ctxdoctor.harnesses.claude_code.setups import Setups
+from ctxdoctor.harnesses.claude_code.sidecar import SummaryCall, summary_calls
+from ctxdoctor.model.events import Block, Compaction, Event, Request, Setup, Usage, Where
+from ctxdoctor.model.session import Header, Session
+
+SYNTHETIC = "<synthetic>"  # the model of a reply that Claude Code wrote itself
+CLEARED_AT_LEAST = 10_000  # tokens; a smaller fall has other causes, such as a changed set of tools
+COMPACTION_ERROR = "Error during compaction"
+_NOT_PROMPTS = ("<local-command-", "<command-name>", "<bash-", "[Request interrupted")
+
+
+class Conversation:
+    """Takes rows in the order of the file. A reply is held until it is whole, with whatever came in between."""
+
+    def __init__(
+        self,
+        log: LogFile,
+        setups: Setups,
+        sidecar: LogFile | None = None,
+        agent: str | None = None,
+        *,
+        echo: bool = False,
+    ) -> None:
+        self.builder = builder = SessionBuilder(log)
+        self.setups = setups
+        self.history = History(builder)
+        calls: deque[SummaryCall] = summary_calls(sidecar, agent) if sidecar else deque()
+        self.failures = Failures(builder, calls, builder.file(sidecar.path) if sidecar and calls else 0)
+        self.handlers: dict[str | None, Callable[[Row, int], None]] = {
+            "assistant": self._assistant,
+            "user": self._user,
+            "attachment": self._attachment,
+            "system": self._system,
+            "api-request": self._api_request,
+            "api-request-shape": self._shape,
+        }
+        self._echo = echo  # a partial copy in another's log, which is not worth tokenizing
+        self._reply: Reply | None = None
+        self._held: list[tuple[Callable[[Row, int], None], Row, int]] = []
+        self._counted: set[str | None] = set()
+        self._prompts = (0, 0)  # the last two counts
+        self._keeps_thinking = False
+
+    def begin_turn(self, where: Where, time: float | None) -> None:
+        self.flush()
+        self.failures.turn_ended(time)
+        self.builder.begin_turn()
+        self.builder.saw(time)
+        if self.history.reasoning and not self._keeps_thinking and models.drops_thinking(self.setups.model):
+            self.history.drop_reasoning(where)
+        self.history.reasoning = []
+
+    def flush(self) -> None:
+        """Adds the reply that is being held: its request, its items, and then its results."""
+        reply, self._reply = self._reply, None
+        if reply is None:
+            return
+        if reply.id not in self._counted:
+            self._counted.add(reply.id)
+            self._request(reply)
+        reply.add_items(self.builder, self.history)
+        for add, row, number in self._held:
+            add(row, number)
+        self._held.clear()
+
+    def ends_with(self, prompt: int) -> bool:
+        """Whether the last request has this count; 0 stands for one that failed."""
+        self.flush()
+        last = next((event for event in reversed(self.builder.events) if isinstance(event, Request)), None)
+        return last is not None and (last.usage.prompt if last.usage else 0) == prompt
+
+    def finish(self, header: Header, copied_up_to: int = 0) -> Session:
+        """The session, without the requests and compactions on the lines that a fork copied."""
+        self.flush()
+        self.failures.turn_ended(LATEST_TIME)
+        self.setups.announce(self.builder, self.setups.model, Where(1))
+        session = self.builder.finish(header)
+        events = list(session.events)
+        first = next(n for n, event in enumerate(events) if isinstance(event, Setup))
+        events.insert(0, events.pop(first))  # only the first request names the model
+        if copied_up_to:
+            events = [event for event in events if not _is_copied(event, copied_up_to)]
+        if self.failures.logs_attempts:
+            events = _with_likely_kinds(events)
+        return Session(session.header, tuple(events))
+
+    def _request(self, reply: Reply) -> None:
+        where, (usage, finish) = Where(reply.line), reply.outcome()
+        if not self.failures.attempts:
+            if reply.model != self.setups.model:
+                self._prompts = (0, 0)
+            self.setups.announce(self.builder, reply.model, where)
+        if usage and not self.failures.logs_attempts:
+            self._notice_clearing(usage, where)
+        max_tokens = self.failures.answered(usage)
+        answered = usage is None and finish != "unknown"
+        finish = finish if usage or answered else "aborted"
+        time = epoch(reply.timestamp)
+        self.builder.add(Request(self.builder.turn, where, time, usage, answered, finish, max_tokens=max_tokens))
+
+    def _notice_clearing(self, usage: Usage, where: Where) -> None:
+        """Older versions empty old tool results and log nothing. Two counts are compared, since one may be a spike."""
+        earlier, last = self._prompts
+        fall = min(earlier, last) - usage.prompt
+        if self.history.edited:
+            self.history.edited, last = False, 0
+        elif fall >= CLEARED_AT_LEAST:
+            self.history.clear_results((last - usage.prompt) / last, where)
+        self._prompts = (last, usage.prompt)
+
+    def _assistant(self, row: Row, number: int) -> None:
+        message = row.message
+        if message is None:
+            return
+        if message.model == SYNTHETIC or row.isApiErrorMessage:
+            self._own_words(row, message, Where(number))
+            return
+        reply_id = message.id or row.uuid or str(number)
+        if self._reply is None or self._reply.id != reply_id:
+            self.flush()
+            self.history.open(row.parentUuid or "", Where(number))
+            model = row.requestedModel or message.model or self.setups.model
+            self._reply = Reply(reply_id, number, model, row.timestamp, [])
+        self._reply.rows.append((number, message))
+
+    def _own_words(self, row: Row, message: Message, where: Where) -> None:
+        text, size = flatten(message.content)
+        cut_off = row.apiError == "max_output_tokens" or "output token maximum" in text
+        if cut_off and self._reply:
+            self._reply.finish = "length"
+        self.flush()
+        if not row.isApiErrorMessage:
+            self.history.open(row.parentUuid or "", where)
+            self.history.add("assistant", text, where, size)
+        elif not cut_off:
+            states_status = self.setups.is_reactive or self.failures.logs_attempts
+            self.failures.gave_up(row, text, where, epoch(row.timestamp), states_status=states_status)
+
+    def _user(self, row: Row, number: int) -> None:
+        if row.message is None:
+            return
+        content = row.message.content
+        if row.isMeta or (isinstance(content, list) and any(block.tool_use_id for block in content)):
+            if self._reply:
+                self._held.append((self._results, row, number))
+            else:
+                self._results(row, number)
+            return
+        self.flush()
+        text, size = flatten(content)
+        where, time = Where(number), epoch(row.timestamp)
+        if row.isCompactSummary:
+            self.history.add("summary", text, where, size)
+            return
+        if text.startswith("<local-command-stderr>") and COMPACTION_ERROR in text:
+            self.failures.compaction_failed(text, where, time, manual=True)
+        is_prompt = not text.startswith(_NOT_PROMPTS)
+        if is_prompt:
+            self.begin_turn(where, time)
+        self.history.open(row.parentUuid, where)
+        typed = is_prompt and not text.startswith("<task-notification>")
+        self.history.add("user" if typed else "notice", text, where, size)
+
+    def _results(self, row: Row, number: int) -> None:
+        content, where = row.message.content if row.message else None, Where(number)
+        if isinstance(content, list):
+            others = []
+            for block in content:
+                if block.tool_use_id:
+                    text, size = flatten(block.content, RESULT_FRAME)
+                    text = "" if self._echo else text
+                    item = self.builder.item("tool-result", text, where, call=block.tool_use_id, size=size)
+                    self.history.items.append(item)
+                else:
+                    others.append(block)
+            content = others
+        if content:
+            text, size = flatten(content)
+            self.history.add("notice", text, where, size)
+
+    def _attachment(self, row: Row, number: int) -> None:
+        if self._reply:
+            self._held.append((self._attachment, row, number))
+        elif row.rendered:
+            for rendered in row.rendered:
+                text, size = flatten(rendered.content)
+                self.history.add("notice", text, Where(number), size)
+        elif row.attachment and not self.setups.is_reactive and (guess := unrendered_size(row.attachment)):
+            self.history.add("notice", "", Where(number), guess)
+
+    def _system(self, row: Row, number: int) -> None:
+        if row.subtype not in ("compact_boundary", "api_error", "local_command"):
+            return
+        where, time = Where(number), epoch(row.timestamp)
+        if row.subtype == "compact_boundary":
+            self.flush()
+            metadata = row.compactMetadata or CompactMetadata()
+            self.failures.compacted(metadata, where, time)
+            self.history.compact(metadata, where)
+        elif row.subtype == "api_error":
+            self.flush()
+            self.failures.retried(row.error if isinstance(row.error, HttpError) else HttpError(), where, time)
+        else:
+            self._local_command(row, where, time)
+
+    def _local_command(self, row: Row, where: Where, time: float | None) -> None:
+        text = bytes(row.content).decode(errors="replace")
+        command, outcome = row.commandRun and row.commandRun.command, row.commandOutcome and row.commandOutcome.kind
+        if (command, outcome) == ("compact", "failed") or f"<local-command-stderr>{COMPACTION_ERROR}" in text:
+            self.flush()
+            self.failures.compaction_failed(text, where, time, manual=True)
+
+    def _api_request(self, row: Row, number: int) -> None:
+        self.flush()
+        params, where = row.params, Where(number)
+        max_tokens = count(params.max_tokens) if params else None
+        first_try = not self.failures.attempts
+        self.failures.sent(max_tokens, where, epoch(row.timestamp))
+        if params and first_try:  # a retry may have a lowered max_tokens, which is no new setting
+            self._keeps_thinking = b'"all"' in bytes(params.context_management)
+            self.setups.max_tokens = max_tokens
+            self.setups.long_context = any(beta.startswith("context-1m") for beta in params.betas or ())
+            self.setups.announce(self.builder, params.model or self.setups.model, where)
+
+    def _shape(self, row: Row, number: int) -> None:
+        if row.shape:
+            self.flush()
+            self.history.reshape(row.shapeHash, row.shape, Where(number))
+
+
+def _is_copied(event: Event, up_to: int) -> bool:
+    return isinstance(event, Request | Compaction | Block) and event.where.file == 0 and event.where.number <= up_to
+
+
+def _with_likely_kinds(events: list[Event]) -> list[Event]:
+    """A recovered 413 looks like a recovered overflow, so it takes the kind of the refusals that are stated."""
+    refused = [(n, event) for n, event in enumerate(events) if isinstance(event, Request) and event.refused]
+    if {request.error.kind for _, request in refused if request.error and not request.inferred} == {"payload"}:
+        for n, request in refused:
+            if request.inferred and request.error and request.error.window is None:
+                events[n] = replace(request, error=replace(request.error, kind="payload"))
+    return events

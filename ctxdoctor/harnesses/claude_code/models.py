@@ -1,0 +1,58 @@
+"""What Claude Code makes of a model's id."""
+
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+LONG_MARK = "[1m]"
+LONG_CONTEXT = "long_context"  # the setting that the mark stands for
+STANDARD_WINDOW = 200_000
+LONG_WINDOW = 1_000_000
+
+_ID = re.compile(r"claude-(?:([a-z]+)-)?(\d)(?:[-.](\d)(?!\d))?(?:-(opus|sonnet|haiku))?")
+
+
+class Model(Struct, frozen=True):
+    window: int | None
+    max_tokens: int | None
+    compacts_at: int | None  # the window from which the trigger is reckoned; None if it waits for a refusal
+
+
+UNKNOWN = Model(LONG_WINDOW, 32_000, LONG_WINDOW)
+_LONG = Model(LONG_WINDOW, 64_000, 400_000)
+_NEWEST = Model(LONG_WINDOW, 128_000, 400_000)
+_CHECKED = {
+    ("sonnet", 4, 5): Model(STANDARD_WINDOW, 32_000, None),
+    ("haiku", 4, 5): Model(STANDARD_WINDOW, 32_000, None),
+    ("sonnet", 4, 6): Model(STANDARD_WINDOW, 32_000, STANDARD_WINDOW),
+    ("opus", 4, 6): Model(STANDARD_WINDOW, 64_000, STANDARD_WINDOW),
+    ("opus", 4, 7): _LONG,
+    ("opus", 4, 8): _LONG,
+    ("sonnet", 5, 0): _LONG,
+    ("sonnet", 5, 6): _NEWEST,
+    ("opus", 5, 6): _NEWEST,
+    ("haiku", 5, 5): _NEWEST,
+    ("fable", 5, 2): _NEWEST,
+}
+
+
+@lru_cache(maxsize=64)
+def release(model: str) -> tuple[str, int, int] | None:
+    """Family, major and minor number of a Claude model, also under a date or a cloud's prefix."""
+    found = _ID.search(model.lower())
+    return (found[1] or found[4] or "", int(found[2]), int(found[3] or 0)) if found else None
+
+
+def describe(model: str) -> Model:
+    """As 2.1.358 has it. Of a Claude model that was not checked, only an old one's window is sure."""
+    name = release(model)
+    if name is None:
+        return UNKNOWN
+    return _CHECKED.get(name) or Model(STANDARD_WINDOW if name[1:] <= (4, 5) else None, None, None)
+
+
+def drops_thinking(model: str) -> bool:
+    """Whether the API leaves out the thinking of earlier turns by default, as it did until Opus 4.5."""
+    name = release(model)
+    return name is not None and name[1:] <= (4, 5) and name != ("opus", 4, 5)

@@ -1,0 +1,191 @@
+"""Claude Code's budget rules: those of 2.0.77, and those of 2.1.358, which recovers from a refusal."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import ClassVar
+
+from ctxdoctor.harnesses.claude_code import models
+from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_WINDOW, STANDARD_WINDOW
+from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.model.events import FIXED_KINDS, REPLY_KINDS, Setup
+from ctxdoctor.model.figures import MAX_OUTPUT, WINDOW, Figure, derive
+from ctxdoctor.model.knobs import ConfigPath, Controls, Knob, KnobRole
+from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
+
+NAME = "claude-code"
+COMPACT_WINDOW = "compact_window"
+COMPACT_PERCENT = "compact_percent"
+PATHS: dict[str, ConfigPath] = {
+    WINDOW: ("env", "CLAUDE_CODE_MAX_CONTEXT_TOKENS"),
+    MAX_OUTPUT: ("env", "CLAUDE_CODE_MAX_OUTPUT_TOKENS"),
+    COMPACT_WINDOW: ("env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"),
+    COMPACT_PERCENT: ("env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"),
+}
+
+BUFFER = 13_000
+BLOCK_BUFFER = 3_000
+SUMMARY_ROOM = 20_000
+MOST_OUTPUT = 128_000
+LEAST_COMPACT_WINDOW = 100_000
+
+_RECOGNISED = re.compile(
+    r"prompt is too long|input is too long|maximum (?:context|prompt) length|exceeds the context window"
+    r"|exceeded model token limit|exceeds the maximum number of tokens|exceeds the available context size"
+    r"|prompt exceeds max length|context window exceeds limit|range of input length"
+    r"|reduce the length of the messages|`max_new_tokens` must be|longer than the model's context length"
+    r"|exceed the configured limit|`max_tokens` exceed context limit",
+    re.IGNORECASE,
+)
+
+
+class Proactive(Policy):
+    """Compacts at its trigger and never after a refusal."""
+
+    name = NAME
+    title = "Claude Code"
+    checked = ("2.0.77",)
+    keys: ClassVar[tuple[str, ...]] = (COMPACT_PERCENT, LONG_CONTEXT)
+    upgrade: ClassVar[str | None] = "2.1.358"
+    controls = Controls("/compact", "/rewind", "/model", "/clear", "restart Claude Code with --continue")
+    protection = Protection(current="nothing")
+    recovers = False
+    logs_failed_compactions = False
+    measures_whole_prompt = False
+
+    def budget(self) -> Limits:
+        window = self._window()
+        reserve = self.settings.figure(MAX_OUTPUT, 32_000, "Claude Code's default")
+        trigger = self._trigger(window, reserve.value, "window - reserve") if window and reserve else None
+        return Limits(window, reserve, trigger, summary_limit=SUMMARY_ROOM)
+
+    def measure(self, meter: Meter) -> int:
+        return meter.counted + meter.output
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return Plan(tuple(entry for entry in history if entry.item.kind in FIXED_KINDS), summarises=True)
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return "prompt is too long" in text.lower()
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        return (
+            _knob(setup, COMPACT_PERCENT, "trigger", 1, 100),
+            _knob(setup, MAX_OUTPUT, "reserve", 1_000, 32_000, 1_000),
+        )
+
+    def _window(self) -> Figure | None:
+        if self.settings.source(WINDOW) == "config":  # the variable came later
+            return self.under(self.settings.without(WINDOW)).limits.window
+        if self.settings.switch(LONG_CONTEXT, False):
+            return self.settings.figure(WINDOW, LONG_WINDOW, "the model's [1m] mark")
+        note = "for this model" if models.release(self.route.model) else "a fallback for an unknown model"
+        return self.settings.figure(WINDOW, self._default_window(), note)
+
+    def _default_window(self) -> int | None:
+        return STANDARD_WINDOW
+
+    def _trigger(self, window: Figure, held_back: int, room_note: str) -> Figure | None:
+        room = window.value - held_back
+        percent = self.settings.number_or(COMPACT_PERCENT, 0)
+        if 0 < room * percent / 100 < room - BUFFER:
+            source = self.settings.source(COMPACT_PERCENT)
+            return derive(max(room * percent / 100, 1), f"your {percent:g}% of {room:,}", source)
+        return derive(max(room - BUFFER, 1), f"{room_note} - {BUFFER:,}", window, "default")
+
+
+class Between(Proactive):
+    """The releases of 2.1 before the one checked. The rules changed along the way, so silence proves less."""
+
+    since = "2.1.0"
+    logs_failed_compactions = True  # they are not logged, but with the trigger unsure none can be inferred
+    hides_refusals = True
+
+    def _default_window(self) -> int | None:
+        """Models that came out with a long window got it at some release, and the log does not say which."""
+        name = models.release(self.route.model)
+        return STANDARD_WINDOW if name is None or name[1:] <= (4, 5) else None
+
+
+class Reactive(Proactive):
+    """Knows each model's limits, keeps the newest exchange, and compacts after a refusal too."""
+
+    since = "2.1.358"
+    checked = ("2.1.358",)
+    keys = (COMPACT_PERCENT, COMPACT_WINDOW, LONG_CONTEXT)
+    upgrade = None
+    protection = Protection(current="newest")
+    recovers = True
+    logs_failed_compactions = True
+    trims_summary_request = True
+    measures_whole_prompt = True
+
+    def budget(self) -> Limits:
+        model = models.describe(self.route.model)
+        is_long = self.settings.switch(LONG_CONTEXT, False) and model.window != LONG_WINDOW
+        note = "a fallback for an unknown model" if model is models.UNKNOWN else "for this model"
+        default, note = (LONG_WINDOW, "the model's [1m] mark") if is_long else (model.window, note)
+        window = self.settings.figure(WINDOW, default, note)
+        reserve = self.settings.figure(MAX_OUTPUT, model.max_tokens, "the model's default")
+        if reserve and reserve.value > MOST_OUTPUT:
+            reserve = Figure(MOST_OUTPUT, "default", f"Claude Code's cap on your {reserve.value:,}")
+        held_back = min(reserve.value, SUMMARY_ROOM) if reserve else SUMMARY_ROOM
+        basis = self._compact_window(model, window)
+        if basis is None:
+            return Limits(window, reserve, summary_limit=reserve.value if reserve else None)
+        name = "window" if basis is window else f"{basis.value:,}"
+        trigger = self._trigger(basis, held_back, f"{name} - {held_back:,}")
+        block = max(window.value - held_back - BLOCK_BUFFER, 1) if window else None
+        return Limits(window, reserve, trigger, block=block, summary_limit=reserve.value if reserve else None)
+
+    def measure(self, meter: Meter) -> int:
+        return meter.counted + meter.output + meter.added if meter.counted else meter.total
+
+    def compacts(self, meter: Meter) -> bool:
+        return not meter.compacted and super().compacts(meter)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        """The newest reply stays with all that came after it, however large."""
+        start = len(history)
+        while start and history[start - 1].item.kind not in REPLY_KINDS:
+            start -= 1
+        while start and history[start - 1].item.kind in REPLY_KINDS:
+            start -= 1
+        fixed = tuple(entry for entry in history[:start] if entry.item.kind in FIXED_KINDS)
+        return Plan((*fixed, *history[start:]), summarises=len(fixed) < start)
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return status == 413 or (status in (None, 400) and _RECOGNISED.search(text) is not None)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        window = (
+            _knob(setup, COMPACT_WINDOW, "window", LEAST_COMPACT_WINDOW, LONG_WINDOW)
+            if models.release(self.route.model)
+            else _knob(setup, WINDOW, "window", 1_000, 10_000_000)
+        )
+        reserve = _knob(setup, MAX_OUTPUT, "reserve", 1_000, MOST_OUTPUT, 1_000)
+        return window, reserve, _knob(setup, COMPACT_PERCENT, "trigger", 1, 100)
+
+    def _compact_window(self, model: models.Model, window: Figure | None) -> Figure | None:
+        """The window from which the trigger is reckoned; None where compaction waits for a refusal."""
+        if chosen := self.settings.figure(COMPACT_WINDOW):
+            basis = Figure(max(chosen.value, LEAST_COMPACT_WINDOW), chosen.source)
+        elif model.compacts_at is None or (
+            self.settings.switch(LONG_CONTEXT, False) and model.compacts_at == model.window
+        ):
+            return None
+        elif model.compacts_at == model.window or window is None:
+            return window
+        else:
+            basis = Figure(model.compacts_at, "default")
+        return window if window and window.value <= basis.value else basis
+
+
+@lru_cache(maxsize=64)
+def is_reactive(version: str) -> bool:
+    return version_key(version) >= version_key(Reactive.since)
+
+
+def _knob(setup: Setup, key: str, role: KnobRole, low: int, high: int, step: int = 1) -> Knob:
+    file = setup.config_file or "~/.claude/settings.json"
+    return Knob(key, role, file, "json", PATHS[key], low, high, step, quoted=True)

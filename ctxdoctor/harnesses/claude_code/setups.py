@@ -1,0 +1,45 @@
+"""The route, version and limits in force, which a transcript gives in pieces."""
+
+from functools import cached_property
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.builder import SessionBuilder
+from ctxdoctor.harnesses.claude_code.config import UserSettings, settings_around
+from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK
+from ctxdoctor.harnesses.claude_code.policy import NAME, is_reactive
+from ctxdoctor.model.events import Route, Setup, Where
+from ctxdoctor.model.figures import MAX_OUTPUT, Value
+
+
+class Setups:
+    """The reader sets the attributes as it meets them, and announces them before each request."""
+
+    def __init__(self, log: LogFile, folder: str | None, version: str | None) -> None:
+        self.version = version
+        self.provider = ""
+        self.model = ""
+        self.max_tokens: int | None = None
+        self.long_context = False
+        self._log = log
+        self._folder = folder
+        self._announced: tuple[object, ...] = ()
+
+    @property
+    def is_reactive(self) -> bool:
+        return self.version is not None and is_reactive(self.version)
+
+    @cached_property
+    def _settings(self) -> UserSettings:
+        return settings_around(self._log, self._folder)
+
+    def announce(self, builder: SessionBuilder, model: str, where: Where) -> None:
+        state = (model, self.version, self.provider, self.max_tokens, self.long_context)
+        if state == self._announced:
+            return
+        self._announced, self.model = state, model
+        logged: dict[str, Value] = {MAX_OUTPUT: self.max_tokens} if self.max_tokens else {}
+        if self.long_context or model.endswith(LONG_MARK):
+            logged[LONG_CONTEXT] = True
+        policy = f"{NAME}@{self.version}" if self.version else NAME
+        route = Route(self.provider, model.removesuffix(LONG_MARK))
+        builder.setup(Setup(policy, route, where, logged, self._settings.limits(route.model), self._settings.file))

@@ -1,0 +1,74 @@
+"""The summary requests, which Claude Code logs in a file of their own beside the subagents."""
+
+from collections import deque
+from pathlib import Path
+
+import msgspec
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.builder import epoch
+from ctxdoctor.harnesses.claude_code.records import Record, Tokens
+
+SIDECAR_AGENT = "model-calls"
+SIDECAR = Path(SIDECAR_AGENT, "calls.jsonl.record")
+
+
+class _Run(Record):
+    agentId: str | None = None
+
+
+class _Material(Record):
+    runs: list[_Run] | None = None
+
+
+class _Sent(Record):
+    material: _Material | None = msgspec.field(name="from", default=None)
+
+
+class Answer(Record):
+    isAnswered: bool | None = None
+    isAborted: bool | None = None
+    status: int | None = None
+    stop_reason: str | None = None
+    usage: Tokens | None = None
+
+
+class _ModelCall(Record):
+    source: str | None = None
+    sent: _Sent | None = None
+    came: Answer | None = None
+
+
+class _Row(Record):
+    timestamp: str | None = None
+    attachment: _ModelCall | None = None
+
+
+class SummaryCall(Record):
+    line: int
+    time: float
+    agent: str | None  # whose history it summarised; None for the main session's
+    answer: Answer | None = None
+
+
+_ROWS = msgspec.json.Decoder(_Row)
+
+
+def summary_calls(sidecar: LogFile, agent: str | None) -> deque[SummaryCall]:
+    """One agent's summary requests, oldest first."""
+    calls: list[SummaryCall] = []
+    waiting: deque[SummaryCall] = deque()
+    for number, row in sidecar.records(_ROWS):
+        call = row.attachment
+        if call is None or call.source != "compact":
+            continue
+        if call.sent:
+            runs = (call.sent.material and call.sent.material.runs) or [_Run()]
+            calls.append(SummaryCall(number, epoch(row.timestamp) or 0, runs[0].agentId))
+            waiting.append(calls[-1])
+        elif call.came and waiting:
+            # Answers are written late, after a retry was sent, but in order. A killed process leaves one open.
+            while len(waiting) > 2 or (len(waiting) > 1 and (epoch(row.timestamp) or 0) - waiting[1].time > 1):
+                waiting.popleft()
+            waiting.popleft().answer = call.came
+    return deque(call for call in calls if call.agent == agent)
