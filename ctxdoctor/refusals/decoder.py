@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from ctxdoctor.model.events import Refusal
 from ctxdoctor.refusals.causes import ORPHANED_PAIR
-from ctxdoctor.refusals.kinds import classify
+from ctxdoctor.refusals.kinds import classify, proven_overflow
 from ctxdoctor.refusals.numbers import Numbers, output_limit_numbers, overflow_numbers, stated_status
 from ctxdoctor.refusals.shapes import first_phrase
 from ctxdoctor.refusals.text import readings
@@ -28,9 +28,11 @@ _decode_cached = lru_cache(maxsize=512)(_decode)
 def _decode_plain(text: str, status: int | None) -> Refusal:
     if status is None:
         status = stated_status(text)
+    numbers = overflow_numbers(text)
+    if phrase := proven_overflow(text, numbers):
+        return Refusal("overflow", status, phrase=phrase, **numbers._asdict())
     if phrase := first_phrase(ORPHANED_PAIR, text):
         return Refusal("other", status, phrase=phrase, orphaned_pair=True)
-    numbers = overflow_numbers(text)
     kind, phrase = classify(text, status, numbers)
     if kind != "overflow":
         numbers = output_limit_numbers(text) if kind == "output-limit" else Numbers()

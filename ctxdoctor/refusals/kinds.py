@@ -7,45 +7,63 @@ from ctxdoctor.refusals.shapes import Shape, first_phrase
 
 Verdict = tuple[ErrorKind, str]
 
-_RATE_STATUSES = {402: "payment required", 429: "too many requests"}
+_RATE_STATUSES: dict[int | None, str] = {402: "payment required", 429: "too many requests"}
 _TOO_LARGE = 413
+_REFUSED_STATUSES = (400, _TOO_LARGE, 422)
+
+
+def proven_overflow(text: str, numbers: Numbers) -> str:
+    """The phrase of a text whose own numbers show a prompt that did not fit a window, or else "".
+
+    Gateways pass such an error on under any status and label, 429 included, but no rate limit states a window.
+    """
+    if not numbers.overflows or first_phrase(causes.PER_PERIOD, text) or _own_words(text):
+        return ""
+    named = first_phrase(lengths.NAMED_WINDOW, text)
+    return first_phrase(lengths.SUM_OVERFLOW + lengths.PROVIDER_OVERFLOW, text) or (
+        named and (first_phrase(lengths.OVERFLOW, text) or named)
+    )
 
 
 def classify(text: str, status: int | None, numbers: Numbers) -> Verdict:
-    """The kind of plain `text`, and the phrase that shows it."""
+    """The kind of plain `text` by its wording and status, and the phrase that shows it."""
     if label := _first_label(causes.LOOKALIKES, text):
         return "other", label
-    verdict = _about_tokens(text, status, numbers)
-    # Gateways pass an overflow on under any status, 429 included, but no rate limit states a context window.
-    if verdict and verdict[0] == "overflow" and numbers.overflows and not first_phrase(causes.PER_PERIOD, text):
-        return verdict
-    if phrase := first_phrase(causes.RATE_LIMIT, text) or _RATE_STATUSES.get(status or 0):
+    phrase = first_phrase(causes.RATE_LIMIT, text) or _RATE_STATUSES.get(status, "")
+    if phrase and not lengths.FAILED_RESCUE.phrase(text):
         return "rate-limit", phrase
-    payload = first_phrase(lengths.PAYLOAD, text)
-    if verdict and not (payload and "token" not in text and "context" not in verdict[1]):
+    if verdict := _about_length(text, status, numbers):
         return verdict
-    if payload or status == _TOO_LARGE:
-        return "payload", payload or "payload too large"
+    if phrase := first_phrase(lengths.PAYLOAD, text) or ("payload too large" if status == _TOO_LARGE else ""):
+        return "payload", phrase
     return "other", _first_label(causes.OTHER, text)
 
 
-def _about_tokens(text: str, status: int | None, numbers: Numbers) -> Verdict | None:
+def _about_length(text: str, status: int | None, numbers: Numbers) -> Verdict | None:
     if phrase := first_phrase(lengths.SUM_OVERFLOW, text):
         return "overflow", phrase
     provider = first_phrase(lengths.PROVIDER_OVERFLOW, text)
-    loose = first_phrase(lengths.OVERFLOW, text)
-    output = first_phrase(lengths.OUTPUT_LIMIT, text)
-    if output and not (numbers.prompt and numbers.window and (provider or loose)):
-        return "output-limit", output
+    if (phrase := first_phrase(lengths.OUTPUT_LIMIT, text)) and not (provider and numbers.leaves_room):
+        return "output-limit", phrase
     if provider:
         return "overflow", provider
-    own = first_phrase(lengths.HARNESS_OVERFLOW, text)
-    refused = status in (400, _TOO_LARGE) or "invalid_request_error" in text
-    if loose and refused:
-        return "overflow", loose
-    if own or (loose and first_phrase(lengths.HARNESS_ADVICE, text)):
-        return "harness-overflow", own or loose
-    return ("overflow", loose) if loose else None
+    if phrase := first_phrase(lengths.BYTE_LIMIT, text):
+        return "payload", phrase
+    either = first_phrase(lengths.OVERFLOW, text)
+    if either and (status in _REFUSED_STATUSES or "invalid_request_error" in text):
+        return "overflow", either
+    if phrase := _own_words(text):
+        return "harness-overflow", phrase
+    return ("overflow", either) if either else None
+
+
+def _own_words(text: str) -> str:
+    """The phrase in which a harness, and no provider, says that the context is full."""
+    if first_phrase(lengths.SUM_OVERFLOW + lengths.PROVIDER_OVERFLOW, text):
+        return ""
+    return first_phrase(lengths.HARNESS_OVERFLOW, text) or (
+        first_phrase(lengths.HARNESS_ADVICE, text) and first_phrase(lengths.OVERFLOW, text)
+    )
 
 
 def _first_label(shapes: dict[str, Shape], text: str) -> str:

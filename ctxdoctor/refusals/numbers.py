@@ -4,64 +4,73 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from ctxdoctor.refusals.lengths import RESERVE
-from ctxdoctor.refusals.shapes import spaced
+from ctxdoctor.refusals.lengths import RESERVE, WINDOW
+from ctxdoctor.refusals.shapes import FLAGS, spaced
 
-# In the patterns below, # is the number wanted and ~ is any other number.
-_DIGITS = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,10}k?)(?!\d|\.\d|,\d{3}|[a-su-z%]| ?(?:char|bytes|[kmg]i?b\b))"
-_IS = r"(?: (?:is|of|was|are|only|about|at least|approximately|tokens)\b| ?[:=(为是]){0,4} "
-_TOKENS = r"(?: tokens?)?\)?"
-_EXCEEDS = r"(?:exceed(?:s|ed|ing)?|(?:is )?(?:longer|larger|greater|more) than)"
+_NUMBER = (
+    r"(?<![a-z\d.])(?<!\d,)(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,10}k?)(?!\d|\.\d|,\d{3}|[a-su-z%])"
+    r"(?! ?(?:(?:input )?char|bytes|[kmg]i?b\b))"
+    r"(?<!\(2013)"  # MiniMax ends every bad-parameter error with this code in brackets
+)
 
+# In the patterns below, # is the number wanted and ~ is any other. Within a role, the surest pattern comes first.
+_IS = r"(?: (?:is|of|was|are|only|about|approximately|at least|at most|up to|limit|size|tokens)\b| ?[:=(为是]){0,4} "
+_EXCEEDS = r"(?:(?:has )?exceed(?:s|ed|ing)?|(?:is )?(?:longer|larger|greater|more) than|over)"
+_THIS_MODEL = r"(?: (?:for|of) (?:this|the) model)?"
+_PARAMETER = r"max_?(?:new_?|output_?|completion_?)?tokens(?:_to_sample)?"
+
+_NAMED_WINDOW = (rf"(?:{WINDOW}|max total tokens){_THIS_MODEL}{_IS}#(?! >)",)
 _WINDOW = (
     r"~ \+ ~(?: = ~)? > #",
-    r"~ tokens > #",
-    r"(?:context (?:window|length|size|limit)|max(?:imum)? context|n ctx|max (?:model|seq) len(?:gth)?)"
-    rf"(?: limit| size)?{_IS}#",
-    r"max(?:imum)? (?:allowed |number of |input |prompt |total |model |sequence ){1,3}"
-    rf"(?:tokens?|length)(?: allowed)?{_IS}#",
-    r"# (?:tokens? )?(?:max(?:imum)? )?(?:context|token limit)",
-    r"input length should be \[~, #",
-    r"(?:must be <=?|must have less than|(?:must|cannot) (?:not )?exceed) #",
-    # MiniMax ends every bad-parameter error with its code, 2013, in brackets.
-    rf"(?:limit(?! \(2013\))|maximum|max|allowed|max(?:imum)? (?:length|size)){_IS}#",
-    rf"{_EXCEEDS} (?:the )?#",
+    *_NAMED_WINDOW,
+    r"~(?: tokens)? >=? #",
+    r"max(?:imum)? (?:allowed |supported |number of |num |input |prompt |total ){0,3}"
+    rf"(?:tokens?|length)(?: allowed)?{_THIS_MODEL}{_IS}#",
+    r"# (?:tokens? )?(?:max(?:imum)? )?(?:context|tokens? limit|maximum)",
+    r"input length should be \[ ~ , #",
+    r"(?:must be <=?|must (?:have|be) (?:less|fewer) than(?: or equal to)?|(?:supports?|allows?) (?:up to|at most)) #",
+    rf"(?:limit|maximum|max|allowed|at most){_THIS_MODEL}{_IS}#",
+    rf"{_EXCEEDS} (?:the )?(?:models )?#",
     r"(?:最大|上限|限制)[^\d,。]{0,12}#",
 )
 _PROMPT = (
     r"# \+ ~(?: = ~)? > ~",
-    r"# tokens > ~",
-    r"(?<!^)(?<!:\s)(?<!bound\sfor\s)# (?:inputs?|prompt) tokens",
-    r"given: # inputs tokens",
     rf"(?:messages?|prompt|input|request) (?:resulted in|contains|has){_IS}#",
-    r"(?<!max[\s_])(?<!maximum\s)(?<!allowed\s)"
+    r"(?<!bound\sfor\s)(?!400\s)# (?:inputs?|prompt) tokens",  # 400 is the status before "Input tokens exceed"
     rf"(?:(?:input|prompt) (?:token count|length|tokens?|size)|current length|too long){_IS}#",
-    r"(?:input|prompt|request|messages?|conversation) \(#",
-    rf"(?<!but\s)(?:given|got){_IS}#",
-    rf"#{_TOKENS} {_EXCEEDS}",
+    r"#(?: tokens)? >=? ~",
+    r"(?:input|prompt|request|messages?|conversation)(?: is| of| with|=| \((?:(?:total )?length)?) #",
+    rf"(?:given|got|received|actual|current|you (?:sent|provided|passed)){_IS}#",
+    rf"#(?: tokens?)?\)? {_EXCEEDS}",
+    r"limit \(# tokens\)",
+    r"(?:输入|当前)[^\d,。]{0,12}#",
 )
 _PROMPT_PART = (
     r"#(?: tokens)? (?:in|of|from) (?:the |your )?(?:input messages|messages?|prompt|functions|tools|input"
-    r"|(?:text|tool|image|file|audio) input)"
+    r"|(?:text|tool|image|file|audio|video) input)"
 )
 _RESERVE = (
     r"~ \+ #(?: = ~)? > ~",
     r"#(?: tokens)? (?:in|for) the (?:completion|output)",
-    r"requested # output tokens",
-    rf"and # (?:{RESERVE})",
-    rf"(?:{RESERVE})(?: is too large| value)?{_IS}#",
+    r"(?:requested|and|\+) # (?:output|completion) tokens",
+    rf"(?:and|\+) # (?:{RESERVE})",
+    rf"(?<!exceeds\s)(?<!exceeded\s){_PARAMETER}(?: is too (?:large|big|high)| value)?{_IS}#",
 )
-_OUTPUT_ASKED = (rf"(?:got|provided|given){_IS}#",)
+_OUTPUT_ASKED = (
+    rf"(?:got|provided|given|received|current value|requested){_IS}#",
+    rf"(?:{RESERVE})(?: \(|=) #\)? {_EXCEEDS}",
+)
 _REQUESTED = (
     r"~ \+ ~ = #",
-    rf"total of{_IS}#",
-    rf"requested(?: tokens| token count)?{_IS}#(?! output)",
+    rf"total (?:of|tokens|token count|number of tokens){_IS}#",
+    rf"requested(?: tokens| token count)?{_IS}#",
+    rf"input and (?:{RESERVE}) \(#",
+    r"prompt and prediction.{0,50}?received #",
 )
-_CAPPED_WINDOW = (r"(?:max model len|context (?:window|length))(?:=max total tokens)?" + _IS + "#",)
 _STATUS = (
-    r"(?:status(?: code)?|http(?: error)?(?:/[\d.]{1,3})?|error(?: code)?|code)"
-    r" ?[:=(]? ?([45]\d\d)(?![\w.,]\d|\w| tokens)",
-    r"(?:^|: |[<(\[])([45]\d\d)(?=$|[>)\]:]| (?!tokens|[>+]|in the|of ))",
+    r"(?:status(?:[ _]?code)?|http(?: error)?(?:/[\d.]{1,3})?|error(?:[ _]?code)?|code)"
+    r" ?[:=(]? ?([45]\d\d)(?![.,]\d|\w| tokens)",
+    r"(?:^[<(\[]?|[<\[]|(?:error|failed|exception): )([45]\d\d)(?=$|[>)\]:]| (?!tokens|[>+]))",
     r"\b([45]\d\d) (?:bad request|too many requests|payload too|request entity|service unavailable|unauthorized)",
 )
 
@@ -75,44 +84,67 @@ class Numbers(NamedTuple):
 
     @property
     def overflows(self) -> bool:
-        """Whether the numbers alone show a request above its window."""
-        asked = self.requested or (self.prompt or 0) + (self.reserve or 0)
-        return self.window is not None and asked > self.window
+        """Whether the numbers alone show that a prompt, with its reserve, is above the window."""
+        asked = self.requested or (self.prompt and self.prompt + (self.reserve or 0))
+        return bool(self.window and asked and asked > self.window)
+
+    @property
+    def leaves_room(self) -> bool:
+        """Whether the reserve is not to blame on its own."""
+        return bool(self.prompt or (self.window and (self.reserve or 0) < self.window))
+
+
+class _Roles:
+    """Gives each number in a text to one role at most, so the roles with the surest words must be asked first."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._taken: set[int] = set()
+
+    def take(self, patterns: tuple[str, ...]) -> int | None:
+        return next((_integer(matches[0]) for pattern in patterns if (matches := self._claim(pattern))), None)
+
+    def take_sum(self, pattern: str) -> int:
+        # Keyed by wording, since a gateway often repeats the message and no part may count twice.
+        parts = {self._text[match.end(1) : match.end()]: _integer(match) for match in reversed(self._claim(pattern))}
+        return sum(parts.values())
+
+    def _claim(self, pattern: str) -> list[re.Match[str]]:
+        matches = [match for match in _compiled(pattern).finditer(self._text) if match.start(1) not in self._taken]
+        self._taken.update(match.start(1) for match in matches)
+        return matches
 
 
 def overflow_numbers(text: str) -> Numbers:
-    prompt = _itemised_prompt(text) or _first(_PROMPT, text)
-    bound = prompt is not None and prompt == _first((r"at least #",), text)
-    return Numbers(_first(_WINDOW, text), prompt, _first(_RESERVE, text), _first(_REQUESTED, text), bound)
+    roles = _Roles(text)
+    reserve = roles.take(_RESERVE)
+    itemised = roles.take_sum(_PROMPT_PART)
+    window = roles.take(_WINDOW)
+    requested = roles.take(_REQUESTED)
+    prompt = itemised or roles.take(_PROMPT)
+    # vLLM stops counting one token past the limit. Some versions say "at least", and others only "you passed".
+    one_over = window is not None and prompt == window + 1 - (reserve or 0)
+    bound = _Roles(text).take((r"(?:at least|you passed) #" if one_over else r"at least #",))
+    return Numbers(window, prompt, reserve, requested, prompt is not None and prompt == bound)
 
 
 def output_limit_numbers(text: str) -> Numbers:
     """An output cap is no window, so a limit counts only where the text calls it the context."""
-    return Numbers(window=_first(_CAPPED_WINDOW, text), reserve=_first(_RESERVE + _OUTPUT_ASKED, text))
+    roles = _Roles(text)
+    return Numbers(window=roles.take(_NAMED_WINDOW), reserve=roles.take(_RESERVE + _OUTPUT_ASKED))
 
 
 def stated_status(text: str) -> int | None:
-    return _first(_STATUS, text)
+    return _Roles(text).take(_STATUS)
 
 
-def _itemised_prompt(text: str) -> int:
-    """Keyed by wording, since a gateway often repeats the message and no part may count twice."""
-    parts: dict[str, int] = {}
-    for match in _compiled(_PROMPT_PART).finditer(text):
-        parts.setdefault(text[match.end(1) : match.end()], _integer(match[1]))
-    return sum(parts.values())
-
-
-def _first(patterns: tuple[str, ...], text: str) -> int | None:
-    return next((_integer(match[1]) for pattern in patterns if (match := _compiled(pattern).search(text))), None)
-
-
-def _integer(digits: str) -> int:
-    return int(digits.replace(",", "").replace("k", "000"))
+def _integer(match: re.Match[str]) -> int:
+    return int(match[1].lower().replace(",", "").replace("k", "000"))
 
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     if "#" in pattern:
-        pattern = spaced(pattern).replace("#", f"({_DIGITS})").replace("~", _DIGITS)
-    return re.compile(pattern, re.ASCII)
+        # No hyphen may stand for a space before a number: it is a minus sign, or part of a model's name.
+        pattern = spaced(pattern).replace("#", f"(?<!-)({_NUMBER})").replace("~", _NUMBER)
+    return re.compile(pattern, FLAGS)

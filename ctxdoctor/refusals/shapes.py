@@ -3,11 +3,12 @@
 import re
 from functools import cached_property
 
+FLAGS = re.ASCII | re.IGNORECASE
 MAX_PHRASE = 80
-GAP = " ... "
+_ELISION = " ... "
 # A gap stays inside one sentence and one JSON object. A full stop inside a name or a number ends nothing.
 _GAP_PATTERN = r"((?:[^.{}。]|\.(?! )){0,70}?)"
-_WORD_EDGE = r"(?:(?<![a-z])|(?![a-z]))"
+_WORD_START = r"(?-i:(?<![A-Za-z])|(?![a-z]))"  # a capital starts a word too, as in ContextWindowExceeded
 _FILLER = frozenset(
     {"a", "the", "this", "your", "its", "is", "are", "was", "has", "have", "been", "of", "for", "in", "and", "to"}
     | {"model", "models", "maximum", "max", "allowed", "available", "configured", "token", "tokens", "count"}
@@ -27,14 +28,14 @@ class Shape:
     """
 
     def __init__(self, *parts: str, before: str = "", after: str = "") -> None:
-        self.parts = parts
+        self._parts = parts
         self._before = before
         self._after = after
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        words = _GAP_PATTERN.join(f"{_WORD_EDGE}({spaced(part)})" for part in self.parts)
-        return re.compile(f"(?:{self._before}){words}(?:{self._after})")
+        words = _GAP_PATTERN.join(f"{_WORD_START}({spaced(part)})" for part in self._parts)
+        return re.compile(f"(?:{self._before}){words}(?:{self._after})", FLAGS)
 
     def phrase(self, text: str) -> str:
         """The words of the first match in plain text, or "" if there is none."""
@@ -42,12 +43,12 @@ class Shape:
         if match is None:
             return ""
         pieces = (_quote_gap(piece) if index % 2 else piece for index, piece in enumerate(match.groups()))
-        phrase = "".join(pieces).strip()
+        phrase = "".join(pieces).strip().lower()
         return phrase if len(phrase) <= MAX_PHRASE else phrase[: MAX_PHRASE - 3].rpartition(" ")[0].rstrip(" .") + "..."
 
 
 def _quote_gap(gap: str) -> str:
-    return gap if _FILLER.issuperset(gap.replace("_", " ").split()) else GAP
+    return gap if gap.isascii() and _FILLER.issuperset(gap.lower().replace("_", " ").split()) else _ELISION
 
 
 def first_phrase(shapes: tuple[Shape, ...], text: str) -> str:

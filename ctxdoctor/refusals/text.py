@@ -1,4 +1,4 @@
-"""Error text with its wrapping taken off: escapes, quotes, terminal frames, line breaks and case."""
+"""Error text with its wrapping taken off: escapes, quotes, terminal frames and line breaks."""
 
 import re
 import unicodedata
@@ -35,4 +35,4 @@ def _excerpt(text: str) -> str:
 def _plain(text: str) -> str:
     text = re.sub(_ESCAPE, lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
     text = re.sub(_NOISE, "", text).replace("&gt;", ">").replace("&lt;", "<")
-    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", text).split())

@@ -1,0 +1,131 @@
+"""Synthetic wordings of each kind, with the near misses between kinds."""
+
+import pytest
+
+from ctxdoctor.refusals import decode
+
+WORDINGS = {
+    "overflow": [
+        "your conversation is bigger than the context window we serve",
+        "these messages do not fit in the context size",
+        "PromptTooLongException",
+        "relay: context_limit_exceeded",
+        "prompt plus max_tokens must stay under the cap",
+        "max_tokens would exceed the context length",
+        "max_tokens must be at least 1, got -77",
+        "the input token count is 7100 and our model supports up to 7000",
+        "413 body too large for tiny-1. Ceiling: 7000 tokens",
+        "max_tokens is too big: 900. Its maximum context length is 7000 tokens",
+        "prompt is too long",
+        "Context overflow: maximum context length is 7000 tokens. Try /new",
+        "提示词长度超限",
+        "must not exceed max_num_tokens",
+        "request is over the token limit: 7000, requested 7100",
+    ],
+    "harness-overflow": [
+        "Error: Prompt is too long.",
+        "Prompt is too long · automatic compaction failed: rate limit",
+        "The agent ran out of context",
+        "History (7100 tokens) exceeds the context window (7000 tokens). Run /compact",
+        "Context size exceeded, and we could not shrink it",
+        "Context overflow: nothing left to drop",
+    ],
+    "output-limit": [
+        "max_tokens (9000) exceeds what this model gives (4000)",
+        "max_completion_tokens has to be at most 4000",
+        "maxOutputTokens: 9000 > 4000",
+        "max_tokens is too big: 9000. Its maximum context length is 7000 tokens",
+        "max_tokens too high: this model supports up to 4000 output tokens, and you provided 9000",
+        "The reply was cut off by the token limit",
+        "generation hit the 4000 output token cap",
+        "Context length exceeded: max_tokens is out of range",
+        "max_tokens 不能大于 4000",
+        "tiny-1 does not support max tokens > 4000",
+        "no usable response, since the length limit was reached",
+    ],
+    "payload": [
+        "HTTP 413",
+        "the body is larger than 900000 bytes",
+        "A file in your conversation is too big",
+        "input[2]: string too long, maximum length 2000000",
+        "Request too large (limit 9MB). Try /compact",
+        "请求体过大",
+    ],
+    "rate-limit": [
+        "413 prompt too large: 9000 tokens per minute allowed",
+        "input tokens exceed your daily limit",
+        "ThrottlingError: too many input tokens",
+        "Request too large: Limit 900, Requested 950",
+        "Your balance is too low for this max_tokens",
+        "账户余额不足",
+    ],
+    "other": [
+        "",
+        "rpc: context deadline exceeded",
+        "max_tokens must be greater than the thinking budget",
+        "Unknown parameter max_tokens, the maximum value is elsewhere",
+        "messages[1].name: string too long, maximum length 64",
+        "tool output (9000 tokens) exceeds maximum allowed tokens (4000)",
+        "image is too large: 9000 pixels wide",
+        "HTTP 500, x-ratelimit-remaining: 40",
+        "no quota project is set",
+        '{"type": "invalid_request_error", "message": "the user id exceeds max length"}',
+    ],
+}
+
+
+@pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind, texts in WORDINGS.items() for text in texts])
+def test_kind(kind, text):
+    refusal = decode(text)
+    assert (refusal.kind, refusal.orphaned_pair) == (kind, False)
+    assert refusal.phrase or kind == "other"
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "kind"),
+    [
+        ("too many tokens", 400, "overflow"),
+        ("too many tokens", 429, "rate-limit"),
+        ("Prompt is too long", None, "harness-overflow"),
+        ("Prompt is too long", 400, "overflow"),
+        ("Prompt is too long", 413, "overflow"),
+        ("nope", 402, "rate-limit"),
+        ("nope", 413, "payload"),
+        ("RateLimitError: 7100 input tokens are over the context length of 7000", 429, "overflow"),
+    ],
+)
+def test_status_decides_unless_the_numbers_do(text, status, kind):
+    assert decode(text, status).kind == kind
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "turn 3 has tool_use blocks without a tool_result",
+        "a message with role 'tool' must be the answer to earlier 'tool_calls'",
+        "No tool output found for c9",
+        "tool_call_id c9 was not found",
+        "number of function responses is not equal to the number of function calls",
+        "Expected toolResult for c9",
+    ],
+)
+def test_orphaned_pair(text):
+    refusal = decode(text)
+    assert (refusal.kind, refusal.orphaned_pair) == ("other", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("engine_overloaded", "overloaded"),
+        ("the call timed out", "timeout"),
+        ("Unauthorized: key sk-abc", "authentication"),
+        ("websocket closed early", "WebSocket error"),
+        ("read ECONNRESET", "connection error"),
+        ("stopped by content_filter", "content filter"),
+        ("the moon is down", ""),
+    ],
+)
+def test_other_errors_get_a_fixed_phrase(text, phrase):
+    refusal = decode(text)
+    assert (refusal.kind, refusal.phrase) == ("other", phrase)

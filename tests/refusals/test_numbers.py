@@ -1,0 +1,47 @@
+"""Numbers in synthetic errors, as (window, prompt, reserve, requested)."""
+
+import pytest
+
+from ctxdoctor.refusals import decode
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("over the context limit: 6100 + 1000 > 7000", (7000, 6100, 1000, None)),
+        ("input length 1,200,300 is above the maximum length of 1,000,000", (1000000, 1200300, None, None)),
+        ("context window is 64k tokens and you requested 70k", (64000, None, None, 70000)),
+        ("prompt (length 7100) is greater than max_seq_len (7000)", (7000, 7100, None, None)),
+        ("Too many input tokens: max input tokens=7000, input tokens=7100", (7000, 7100, None, None)),
+        ("prompt tokens cannot exceed 7000, received 7100", (7000, 7100, None, None)),
+        ("max_tokens: 900 > context_window: 7000 - input_tokens: 6500", (7000, 6500, 900, None)),
+        ("400 Input tokens are over the limit of 7000", (7000, None, None, None)),
+        ("输入长度 7100 超过最大长度 7000", (7000, 7100, None, None)),
+        ("prompt overflowed the context length by 300 tokens", (None, None, None, None)),
+        ("input too long for tiny-4096 (2013)", (None, None, None, None)),
+        ("messages exceed the limit (2013) of the context window", (None, None, None, None)),
+        ("maximum context length is 7000; the prompt has 90000 characters", (7000, None, None, None)),
+        ("max_tokens (9000) exceeds the limit of 4000", (None, None, 9000, None)),
+        ("max_tokens=9000 is larger than max_model_len=7000", (7000, None, 9000, None)),
+        ("max_tokens must be in [1, 4000]", (None, None, None, None)),
+        ("tokens per minute: limit 7000, requested 7100", (None, None, None, None)),
+        ("message size 7100 exceeds limit 7000", (None, None, None, None)),
+    ],
+)
+def test_numbers_by_role(text, expected):
+    refusal = decode(text)
+    assert (refusal.window, refusal.prompt, refusal.reserve, refusal.requested) == expected
+
+
+@pytest.mark.parametrize(
+    ("count", "prompt", "is_bound"),
+    [
+        ("The prompt has at least 6001", 6001, True),
+        ("The prompt has 6001", 6001, False),
+        ("You passed 6001", 6001, True),
+        ("You passed 6500", 6500, False),
+    ],
+)
+def test_a_count_that_stops_past_the_limit_is_a_bound(count, prompt, is_bound):
+    refusal = decode(f"{count} input tokens and 1000 output tokens, but the context length is 7000")
+    assert (refusal.prompt, refusal.reserve, refusal.prompt_is_bound) == (prompt, 1000, is_bound)
