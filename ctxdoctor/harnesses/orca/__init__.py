@@ -1,0 +1,24 @@
+"""Orca, a terminal agent for DeepSeek."""
+
+from pathlib import Path
+
+from ctxdoctor.harnesses.harness import Harness
+from ctxdoctor.harnesses.orca.config import TREES, configured, orca_home
+from ctxdoctor.harnesses.orca.policy import POLICIES
+from ctxdoctor.harnesses.orca.reader import claims, read
+from ctxdoctor.harnesses.places import Machine
+
+SIDE_SUFFIXES = (".jsonl.lock", ".surface-owner.epoch", ".surface-owner.lock")
+
+
+def places(machine: Machine) -> list[Path]:
+    return [orca_home(machine) / tree for tree in TREES]
+
+
+def is_side_file(path: Path) -> bool:
+    if path.name.startswith("session-"):
+        return path.name.endswith(SIDE_SUFFIXES)
+    return ".orca" in path.parts[:-1] and not set(TREES) & set(path.parts[path.parts.index(".orca") :])
+
+
+HARNESS = Harness("orca", POLICIES, claims, read, places, is_side_file, configured)

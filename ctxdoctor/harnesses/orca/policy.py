@@ -1,0 +1,223 @@
+"""Orca's rules by version: four budgets, and three ways to compact."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from ctxdoctor.harnesses.orca import estimator
+from ctxdoctor.harnesses.orca.config import EFFORT, HARD_LIMIT, PATHS, SOFT_LIMIT, USUAL_FILE
+from ctxdoctor.model.events import Item, Setup
+from ctxdoctor.model.figures import MAX_OUTPUT, TRIGGER, WINDOW, Figure, derive
+from ctxdoctor.model.knobs import Controls, Knob, KnobRole
+from ctxdoctor.model.policy import Clamp, Entry, Limits, Meter, Plan, Policy, Protection
+from ctxdoctor.planner.by_message import plan_by_message
+from ctxdoctor.planner.by_turn import plan_by_turn
+from ctxdoctor.planner.by_unit import plan_by_unit
+from ctxdoctor.planner.cuts import Targets, total
+
+DEFAULT_WINDOW = 1_000_000
+OVERFLOW_PHRASES = ("prompt_too_long", "maximum context length", "context length exceeded", "context_length_exceeded")
+
+
+def is_overflow(text: str) -> bool:
+    lowered = text.lower()
+    return any(phrase in lowered for phrase in OVERFLOW_PHRASES)
+
+
+def keep_target(trigger: int) -> int:
+    return min(48_000, trigger * 6 // 10)
+
+
+class Orca(Policy):
+    """Up to 0.3.0, and what later versions inherit: a fixed max_tokens, and compaction by message."""
+
+    name = "orca"
+    title = "Orca"
+    since = "0.2.20"
+    keys = (EFFORT, SOFT_LIMIT, HARD_LIMIT, "context_window", "max_output_tokens")
+    controls = Controls(compact="/compact", new_session="/new", resume="restart Orca and resume the session")
+    protection = Protection(pins="message", current="newest")
+
+    fixed_reserve: ClassVar[int] = 128_000
+    hard_percent: ClassVar[int] = 80
+    clamp: ClassVar[Clamp] = "none"
+
+    def budget(self) -> Limits:
+        window = self._given(WINDOW) or Figure(DEFAULT_WINDOW, "default", "Orca's figure for every model")
+        reserve = self._reserve(window)
+        stated = self.settings.figure(HARD_LIMIT)
+        if stated:
+            hard = Figure(min(stated.value, window.value), stated.source, HARD_LIMIT)
+        else:
+            hard = self._hard_line(window, reserve)
+        soft = self._given(SOFT_LIMIT, SOFT_LIMIT) or self._soft_line(window)
+        trigger = soft if soft.value <= hard.value else hard
+        self.window, self.reserve, self.hard_line = window.value, reserve.value, hard.value
+        self.trigger = (self.settings.figure(TRIGGER) or trigger).value
+        known = WINDOW not in self.settings.unknown
+        return Limits(
+            window if known else None,
+            reserve,
+            trigger if known or trigger.source != "default" else None,
+            clamp=self.clamp,
+            block=self._block(),
+            keep=keep_target(self.trigger),
+        )
+
+    def _given(self, key: str, note: str = "") -> Figure | None:
+        """A setting, which a flag may also call by its name in config.toml."""
+        figure = self.settings.figure(str(PATHS[key][-1])) or self.settings.figure(key)
+        return figure and Figure(figure.value, figure.source, note)
+
+    def _reserve(self, window: Figure) -> Figure:
+        return Figure(self.fixed_reserve, "default", "fixed; no setting changes it")
+
+    def _hard_line(self, window: Figure, reserve: Figure) -> Figure:
+        line = max(1, window.value * self.hard_percent // 100 - 4_096)
+        return derive(line, f"{self.hard_percent}% of window - 4,096", window, "default")
+
+    def _soft_line(self, window: Figure) -> Figure:
+        return Figure(96_000, "default", "whatever the window")
+
+    def _block(self) -> int | None:
+        return None
+
+    def estimate(self, item: Item) -> int:
+        return estimator.estimate(item, per_image=384, counts_reasoning=False)
+
+    def _schemas(self, meter: Meter) -> int:
+        return max(estimator.TOOL_SCHEMAS, meter.unlogged)
+
+    def measure(self, meter: Meter) -> int:
+        return meter.total + self._schemas(meter)
+
+    def compacts(self, meter: Meter) -> bool:
+        return self.limits.trigger is not None and self.measure(meter) > self.trigger
+
+    def gauge(self, meter: Meter) -> float | None:
+        return _as_shown(meter.counted, self.limits.window)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return self.plan_by_message(history, meter, can_summarise=True)
+
+    def plan_by_message(self, history: Sequence[Entry], meter: Meter, *, can_summarise: bool) -> Plan:
+        targets = Targets(self.trigger, keep_target(self.trigger), summary=260, unlisted=self._schemas(meter))
+        return plan_by_message(history, targets, estimator.TIDYING, self.hard_line, can_summarise=can_summarise)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        """An upper bound: long messages are clipped in the extract that is sent."""
+        return summarised, self.reserve
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return is_overflow(text)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        # The cap on tool output is left out: it spares the only tools whose results can pass 8 KiB.
+        return _knob(setup, WINDOW, "window", low=16_000), _knob(setup, SOFT_LIMIT, "trigger", low=16_000)
+
+
+class LongReplies(Orca):
+    since = "0.3.1"
+    fixed_reserve = 384_000
+
+
+class ByMessage(LongReplies):
+    """The trigger follows the window and ignores the reserve, which opens the dead zone."""
+
+    since = "0.3.4"
+    checked: ClassVar[tuple[str, ...]] = ("0.4.0",)
+    upgrade: ClassVar[str | None] = "0.5.5"
+    hard_percent = 90
+
+    def _soft_line(self, window: Figure) -> Figure:
+        return derive(max(1, window.value * 8 // 10), "80% of window", window, "default")
+
+
+class ByTurn(ByMessage):
+    since = "0.4.27"
+    checked = ()
+    protection = Protection(pins="turn", current="turn")
+
+    def estimate(self, item: Item) -> int:
+        return estimator.estimate(item, per_image=2_048, counts_reasoning=True)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        return plan_by_turn(history, self._targets(self.trigger, meter), estimator.shorten)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        """It summarises in chunks of 4,096 tokens."""
+        return None
+
+    def _targets(self, trigger: int, meter: Meter) -> Targets:
+        keep = keep_target(trigger)
+        summary = min(max(keep // 4, 32), 2_048) + 32
+        return Targets(trigger, keep, summary, self._schemas(meter), relief=0.9)
+
+
+class ByUnit(ByTurn):
+    """Every line comes from one budget, and the measure is anchored on the provider's last count."""
+
+    since = "0.5.5"
+    upgrade = None
+    protection = Protection(pins="unit", current="opener")
+    clamp = "margin"
+
+    MARGIN = 8_192
+    LEAST_REPLY, LONGEST_REPLY = 16_384, 384_000
+    REPLY_BY_EFFORT: ClassVar[dict[str, int]] = {"max": 131_072, "high": 65_536, "low": 32_768}
+
+    def _reserve(self, window: Figure) -> Figure:
+        if given := self._given(MAX_OUTPUT):
+            allowed = min(max(given.value, self.LEAST_REPLY), self.LONGEST_REPLY)
+            return Figure(allowed, given.source, "" if allowed == given.value else f"Orca's limit on {given.value:,}")
+        effort = self.settings.text(EFFORT).lower()
+        effort = effort if effort in self.REPLY_BY_EFFORT else "max"
+        share = max(1, window.value * 15 // 100)
+        if share < self.REPLY_BY_EFFORT[effort]:
+            return derive(share, "15% of window", window, "default")
+        return Figure(self.REPLY_BY_EFFORT[effort], "default", f"at {effort} effort")
+
+    def _hard_line(self, window: Figure, reserve: Figure) -> Figure:
+        line = max(1, window.value * 9 // 10 - reserve.value)
+        return derive(line, "90% of window - reserve", window, reserve, "default")
+
+    def _block(self) -> int:
+        """The first measure that leaves no room for the shortest reply."""
+        return max(0, self.window - self.MARGIN - min(self.LEAST_REPLY, self.reserve)) + 1
+
+    def measure(self, meter: Meter) -> int:
+        anchor = meter.anchor_total + self._schemas(meter)
+        if 0.5 * anchor <= meter.counted <= 1.6 * anchor:
+            return meter.counted + meter.total - meter.anchor_total
+        return super().measure(meter)
+
+    def compacts(self, meter: Meter) -> bool:
+        return super().compacts(meter) or self.measure(meter) >= self._block()
+
+    def max_tokens(self, meter: Meter) -> int | None:
+        return max(1, min(self.reserve, self.window - self.measure(meter) - self.MARGIN))
+
+    def gauge(self, meter: Meter) -> float | None:
+        return _as_shown(meter.counted, self.limits.trigger)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        prompt = self.measure(meter) + total(history) - meter.total
+        trigger = min(self.trigger, prompt * 3 // 4) if emergency or prompt >= self._block() else self.trigger
+        return plan_by_unit(history, self._targets(trigger, meter), estimator.shorten, prompt)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        return *super().knobs(setup), _knob(setup, MAX_OUTPUT, "reserve", self.LEAST_REPLY, self.LONGEST_REPLY)
+
+
+def _as_shown(counted: int, limit: Figure | None) -> float | None:
+    """The status bar shows the room left, rounded down to a whole per cent."""
+    if not counted or limit is None:
+        return None
+    return (100 - 100 * max(0, limit.value - counted) // limit.value) / 100
+
+
+def _knob(setup: Setup, key: str, role: KnobRole, low: int, high: int = 10_000_000) -> Knob:
+    written = setup.config[key].file if key in setup.config else None
+    return Knob(key, role, written or setup.config_file or USUAL_FILE, "toml", PATHS[key], low, high)
+
+
+POLICIES = (Orca, LongReplies, ByMessage, ByTurn, ByUnit)
