@@ -28,7 +28,8 @@ def _store(machine: Machine) -> Path:
 
 def places(machine: Machine) -> list[Path]:
     data = _data_folder(machine)
-    return list(dict.fromkeys([_store(machine), *sorted(data.glob("opencode*.db")), data / "storage" / "session"]))
+    stores = [path for pattern in ("db", "db.gz", "db.zst") for path in sorted(data.glob(f"opencode*.{pattern}"))]
+    return list(dict.fromkeys([_store(machine), *stores, data / "storage" / "session"]))
 
 
 def is_side_file(path: Path) -> bool:
