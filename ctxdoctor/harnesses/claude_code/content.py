@@ -1,14 +1,12 @@
 """What a message's content and an attachment add to the prompt."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from ctxdoctor.harnesses.builder import measure
 from ctxdoctor.harnesses.claude_code.records import Attachment, ContentBlock, Part, Source
 from ctxdoctor.model.events import Size
 
-# What the provider or Claude Code wraps around a text, in bytes of ordinary text that cost as many tokens.
-CALL_FRAME = 150
-RESULT_FRAME = 70
+# Rough lengths, in bytes, of what is sent and not logged.
 REMINDER_FRAME = 200
 TASK_REMINDER = 450
 TASK_LINE = 50
@@ -19,34 +17,23 @@ _TASK_REMINDERS = frozenset({"task_reminder", "todo_reminder"})
 _FOR_THE_USER = frozenset({"hook_system_message", "hook_cancelled", "hook_non_blocking_error", "hook_success"})
 
 
-def flatten(content: str | Iterable[Part | ContentBlock] | Part | None, frame: int = 0) -> tuple[str, Size]:
-    """The text of a prompt or tool result, and its size with any images."""
-    images = image_bytes = 0
+def flatten(content: str | Sequence[Part | ContentBlock] | Part | None) -> tuple[str, Size | None]:
+    """The text of a prompt or tool result, and its size unless it is a plain string."""
     if isinstance(content, str):
-        text = content
-    elif content is None or isinstance(content, Part):
-        text = ""
-    else:
-        text = "\n".join([part.text for part in content if part.text])
-        for part in content:
-            if part.type == "tool_reference":
-                frame += LOADED_SCHEMA
-            elif isinstance(part.source, Source):
-                images += 1
-                image_bytes += len(part.source.data)
+        return content, None
+    if content is None or isinstance(content, Part):
+        return "", None
+    text = "\n".join([part.text for part in content if part.text])
+    images = [len(part.source.data) for part in content if isinstance(part.source, Source)]
+    schemas = sum([LOADED_SCHEMA for part in content if part.type == "tool_reference"])
     size = measure(text)
-    return text, Size(size.bytes + frame, size.chars, None, images, image_bytes)
-
-
-def call_size(block: ContentBlock) -> Size:
-    length = len(block.input)
-    return Size(length + CALL_FRAME, length)
+    return text, Size(size.bytes + schemas, size.chars + schemas, None, len(images), sum(images))
 
 
 def thinking_size(block: ContentBlock) -> Size:
     """The text is often a summary or left out, but the signature is all of it, encrypted and in base64."""
-    shown = len(block.thinking)
-    return Size(max(shown, (len(block.signature) + len(block.data)) * 3 // 4 - SIGNATURE_HEADER), shown)
+    length = max(len(block.thinking), (len(block.signature) + len(block.data)) * 3 // 4 - SIGNATURE_HEADER)
+    return Size(length, length)
 
 
 def unrendered_size(attachment: Attachment) -> Size | None:

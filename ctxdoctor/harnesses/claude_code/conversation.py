@@ -6,9 +6,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import LATEST_TIME, SessionBuilder, epoch
+from ctxdoctor.harnesses.builder import LATEST_TIME, SessionBuilder, epoch, measure
 from ctxdoctor.harnesses.claude_code import models
-from ctxdoctor.harnesses.claude_code.content import RESULT_FRAME, flatten, unrendered_size
+from ctxdoctor.harnesses.claude_code.content import flatten, unrendered_size
 from ctxdoctor.harnesses.claude_code.failures import Failures, count
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, HttpError, Message, Row
@@ -100,7 +100,7 @@ class Conversation:
         return Session(session.header, tuple(events))
 
     def _request(self, reply: Reply) -> None:
-        where, (usage, finish) = Where(reply.line), reply.outcome()
+        where, (usage, finish) = reply.where, reply.outcome()
         if not self.failures.attempts:
             if reply.model != self.setups.model:
                 self._prompts = (0, 0)
@@ -120,29 +120,30 @@ class Conversation:
         if self.history.edited:
             self.history.edited, last = False, 0
         elif fall >= CLEARED_AT_LEAST:
-            self.history.clear_results((last - usage.prompt) / last, where)
+            self.history.clear_results(last - usage.prompt, where)
         self._prompts = (last, usage.prompt)
 
     def _assistant(self, row: Row, number: int) -> None:
         message = row.message
         if message is None:
             return
+        where = Where(number)
         if message.model == SYNTHETIC or row.isApiErrorMessage:
-            self._own_words(row, message, Where(number))
+            self._own_words(row, message, where)
             return
         reply_id = message.id or row.uuid or str(number)
         if self._reply is None or self._reply.id != reply_id:
             self.flush()
-            self.history.open(row.parentUuid or "", Where(number))
+            self.history.open(row.parentUuid or "", where)
             model = row.requestedModel or message.model or self.setups.model
-            self._reply = Reply(reply_id, number, model, row.timestamp, [])
-        self._reply.rows.append((number, message))
+            self._reply = Reply(reply_id, where, model, row.timestamp, [])
+        self._reply.extend(message, where)
 
     def _own_words(self, row: Row, message: Message, where: Where) -> None:
         text, size = flatten(message.content)
         cut_off = row.apiError == "max_output_tokens" or "output token maximum" in text
         if cut_off and self._reply:
-            self._reply.finish = "length"
+            self._reply.stop_reason = "max_tokens"
         self.flush()
         if not row.isApiErrorMessage:
             self.history.open(row.parentUuid or "", where)
@@ -155,7 +156,7 @@ class Conversation:
         if row.message is None:
             return
         content = row.message.content
-        if row.isMeta or (isinstance(content, list) and any(block.tool_use_id for block in content)):
+        if row.isMeta or (isinstance(content, list) and [block for block in content if block.tool_use_id]):
             if self._reply:
                 self._held.append((self._results, row, number))
             else:
@@ -182,8 +183,9 @@ class Conversation:
             others = []
             for block in content:
                 if block.tool_use_id:
-                    text, size = flatten(block.content, RESULT_FRAME)
-                    text = "" if self._echo else text
+                    text, size = flatten(block.content)
+                    if self._echo:
+                        text, size = "", size or measure(text)
                     item = self.builder.item("tool-result", text, where, call=block.tool_use_id, size=size)
                     self.history.items.append(item)
                 else:

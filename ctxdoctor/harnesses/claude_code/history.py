@@ -7,7 +7,8 @@ from ctxdoctor.model.events import EditReason, ItemKind, Size, Where
 ROOT = 0  # the empty history
 FIRST = 1  # whatever comes before the first prompt
 NEWEST_RESULTS_KEPT = 3
-CLEARED_RESULT = Size(100, 33)
+BYTES_PER_TOKEN = 3.2
+CLEARED_RESULT = Size(33, 33)
 
 
 class History:
@@ -63,10 +64,11 @@ class History:
         self._gone.update(self.reasoning)
         self._drop("prune", where, self.reasoning)
 
-    def clear_results(self, share: float, where: Where) -> None:
-        """Empties the oldest tool results, until they make up this share of the history's bytes."""
+    def clear_results(self, fall: int, where: Where) -> None:
+        """Empties the oldest tool results, as many as explain a prompt that fell by so many tokens in spite of a step."""
         live = [self._builder.get(item) for item in self._builder.live]
-        wanted = share * sum(item.size.bytes for item in live)
+        _, added = self._steps[self._steps[self.step][0]]
+        wanted = fall * BYTES_PER_TOKEN + sum(self._builder.get(item).size.bytes for item in added)
         cleared: dict[int, Size] = {}
         for item in [item for item in live if item.kind == "tool-result"][:-NEWEST_RESULTS_KEPT]:
             if item.id > self._cleared_up_to and CLEARED_RESULT.bytes < item.size.bytes < 2 * wanted:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from ctxdoctor.harnesses.claude_code import models
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_WINDOW, STANDARD_WINDOW
 from ctxdoctor.harnesses.registry import version_key
@@ -75,7 +77,7 @@ class Proactive(Policy):
         )
 
     def _window(self) -> Figure | None:
-        if self.settings.source(WINDOW) == "config":  # the variable came later
+        if self.settings.source(WINDOW) == "config" and self.since == Proactive.since:  # the variable came later
             return self.under(self.settings.without(WINDOW)).limits.window
         if self.settings.switch(LONG_CONTEXT, False):
             return self.settings.figure(WINDOW, LONG_WINDOW, "the model's [1m] mark")
@@ -158,13 +160,14 @@ class Reactive(Proactive):
         return status == 413 or (status in (None, 400) and _RECOGNISED.search(text) is not None)
 
     def knobs(self, setup: Setup) -> tuple[Knob, ...]:
-        window = (
-            _knob(setup, COMPACT_WINDOW, "window", LEAST_COMPACT_WINDOW, LONG_WINDOW)
-            if models.release(self.route.model)
-            else _knob(setup, WINDOW, "window", 1_000, 10_000_000)
-        )
+        """A Claude model's window cannot be set, so the auto-compact window stands in for it."""
+        compact_window = _knob(setup, COMPACT_WINDOW, "trigger", LEAST_COMPACT_WINDOW, LONG_WINDOW)
+        window = _knob(setup, WINDOW, "window", 1_000, 10_000_000)
+        if models.release(self.route.model):
+            window = replace(compact_window, role="window")
         reserve = _knob(setup, MAX_OUTPUT, "reserve", 1_000, MOST_OUTPUT, 1_000)
-        return window, reserve, _knob(setup, COMPACT_PERCENT, "trigger", 1, 100)
+        percent = (_knob(setup, COMPACT_PERCENT, "trigger", 1, 100),) if self.limits.trigger else ()
+        return window, reserve, *percent, compact_window
 
     def _compact_window(self, model: models.Model, window: Figure | None) -> Figure | None:
         """The window from which the trigger is reckoned; None where compaction waits for a refusal."""

@@ -11,6 +11,7 @@ from ctxdoctor.harnesses.claude_code.records import Record, Tokens
 
 SIDECAR_AGENT = "model-calls"
 SIDECAR = Path(SIDECAR_AGENT, "calls.jsonl.record")
+LATEST_ANSWER = 1.0  # seconds by which an answer can be written after the next request
 
 
 class _Run(Record):
@@ -68,7 +69,7 @@ def summary_calls(sidecar: LogFile, agent: str | None) -> deque[SummaryCall]:
             waiting.append(calls[-1])
         elif call.came and waiting:
             # Answers are written late, after a retry was sent, but in order. A killed process leaves one open.
-            while len(waiting) > 2 or (len(waiting) > 1 and (epoch(row.timestamp) or 0) - waiting[1].time > 1):
+            while len(waiting) > 1 and (epoch(row.timestamp) or 0) - waiting[1].time > LATEST_ANSWER:
                 waiting.popleft()
             waiting.popleft().answer = call.came
     return deque(call for call in calls if call.agent == agent)

@@ -1,0 +1,138 @@
+import pytest
+
+from fixtures.writers.claude_code import FIXTURES, PROJECT, SESSION, Transcript, text
+
+REFUSAL = '400 {"error":{"message":"prompt is too long: 203000 tokens > 200000 maximum"}}'
+SUMMARY_FAILED = {"context_full": "compaction_failed", "compaction_error": "API Error: 500 Internal server error"}
+
+
+def started(**options):
+    log = Transcript(**options)
+    log.user("go")
+    log.step(1_000)
+    return log
+
+
+def test_a_lowered_max_tokens_is_a_refusal_that_gives_the_window(read):
+    log = started()
+    log.tokens = 180_123
+    log.request()
+    log.reply(text("done"), max_tokens=18_877)
+    session = read(log)
+    [refused] = session.refused
+    assert (refused.error.window, refused.error.prompt, refused.max_tokens) == (200_000, 180_123, 32_000)
+    assert refused.inferred
+    assert [setup.logged for setup in session.setups] == [{"max_output": 32_000}]
+
+
+@pytest.mark.parametrize("max_tokens", [21_333, 8_192, 32_000])
+def test_a_retry_with_a_stock_max_tokens_is_no_refusal(read, max_tokens):
+    log = started()
+    log.request()
+    log.reply(text("done"), max_tokens=max_tokens)
+    assert not read(log).refused
+
+
+@pytest.mark.parametrize(("outage", "reason", "refusals"), [(False, "recovery", 1), (True, "auto", 0)])
+def test_an_unanswered_request_before_a_compaction_was_refused_unless_it_met_an_outage(read, outage, reason, refusals):
+    log = started()
+    log.request()
+    if outage:
+        log.retry(529, "Overloaded")
+    log.compact()
+    session = read(log)
+    assert (session.compactions[0].reason, len(session.refused)) == (reason, refusals)
+
+
+def test_an_interrupted_request_is_nothing(read):
+    log = started()
+    log.request()
+    log.user("never mind")
+    log.compact()
+    session = read(log)
+    assert (len(session.requests), session.compactions[0].reason) == (1, "auto")
+
+
+@pytest.mark.parametrize("has_sidecar", [True, False])
+def test_failed_summaries_and_the_block_that_follows_are_no_refusal(read, has_sidecar):
+    log = started()
+    for blocked in (False, True):
+        log.summary_call(isAnswered=False, status=500)
+        log.retry(500, "Internal server error")
+        log.summary_call(isAnswered=False, status=500)
+        if blocked:
+            log.error("Prompt is too long · automatic compaction failed", apiErrorParams=SUMMARY_FAILED)
+        else:
+            log.step(1_000)
+    log.sidecar *= has_sidecar
+    session = read(log)
+    assert [(c.reason, c.failure, c.error.status) for c in session.compactions] == [("auto", "errored", 500)] * 2
+    assert (len(session.blocks), session.refused) == (1, [])
+
+
+@pytest.mark.parametrize(("status", "params", "failure"), [(400, {}, "too-long"), (500, SUMMARY_FAILED, "errored")])
+def test_a_stated_refusal_and_its_failed_recovery_count_once_each(read, status, params, failure):
+    log = started()
+    log.request()
+    fields = {"apiError": "prompt_too_long", "apiErrorStatus": 400, "errorDetails": REFUSAL, "apiErrorParams": params}
+    log.error("Prompt is too long", **fields)
+    for _ in range(3):
+        log.summary_call(isAnswered=False, status=status)
+    session = read(log)
+    assert [(r.error.window, r.called_overflow, r.inferred) for r in session.refused] == [(200_000, True, None)]
+    assert [(c.reason, c.failure) for c in session.compactions] == [("recovery", failure)]
+
+
+def test_thrashing_is_a_block(read):
+    log = started()
+    log.error("Autocompact is thrashing: the context refilled", apiError="autocompact_thrashing")
+    session = read(log)
+    assert ([block.phrase for block in session.blocks], len(session.requests)) == (["Autocompact is thrashing"], 1)
+
+
+def test_a_rate_limit_that_speaks_of_length_is_no_refusal(read):
+    log = started()
+    log.request()
+    log.error("API Error: Request rejected (429) · Rate limit exceeded. Reduce the prompt length", apiErrorStatus=429)
+    session = read(log)
+    assert (session.requests[-1].error.kind, session.refused) == ("rate-limit", [])
+
+
+def test_2_0_states_a_refusal_and_a_failed_compact_in_words_alone(read):
+    log = started(version="2.0.77")
+    log.error("Prompt is too long")
+    log.user("<local-command-stderr>Error: Error during compaction: Conversation too long.</local-command-stderr>")
+    session = read(log)
+    assert [(r.error.kind, r.error.window, r.called_overflow) for r in session.refused] == [("overflow", None, True)]
+    assert [(c.reason, c.failure) for c in session.compactions] == [("manual", "too-long")]
+
+
+def test_a_failed_compact_command(read):
+    log = started()
+    log.summary_call(isAnswered=True, stop_reason="max_tokens")
+    log.row("system", subtype="local_command", commandRun={"command": "compact"}, commandOutcome={"kind": "failed"})
+    assert [(c.reason, c.failure) for c in read(log).compactions] == [("manual", "cut-off")]
+
+
+def test_a_subagents_summary_calls_are_not_its_parents(read):
+    log, agent = started(), started(agent="a1")
+    agent.summary_call(isAnswered=False, status=500)
+    log.sidecar = agent.sidecar
+    assert (len(read(log).compactions), len(read(agent).compactions)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("story", "refusals", "failures"),
+    [
+        ("wrong-window", [("overflow", False)] * 3, []),
+        ("healthy", [], [None]),
+        ("payload", [("payload", True)] * 3, [None, "too-long"]),
+    ],
+)
+def test_the_fixtures(home, sessions, story, refusals, failures):
+    FIXTURES[f"claude-code-{story}"](home)
+    [session] = sessions(home / PROJECT / f"{SESSION}.jsonl")
+    assert [(r.error.kind, r.called_overflow) for r in session.refused] == refusals
+    assert [compaction.failure for compaction in session.compactions] == failures
+    assert not session.header.damage.lost
+    assert not session.header.damage.unknown

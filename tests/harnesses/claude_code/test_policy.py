@@ -1,0 +1,137 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from ctxdoctor.harnesses.claude_code import HARNESS
+from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.model.events import Item, Route, Setup, Size
+from ctxdoctor.model.figures import Settings, value_of
+from ctxdoctor.model.policy import Entry, Meter
+from fixtures.text import json_lines, save
+from fixtures.writers.claude_code import Transcript, text
+
+
+def policy(version, model, source="flag", **settings):
+    return find_policy(f"claude-code@{version}", Settings().changed(settings, source), Route("", model))
+
+
+@pytest.mark.parametrize(
+    ("version", "model", "settings", "figures"),
+    [
+        ("2.0.77", "glm-4.6", {}, (200_000, 32_000, 155_000)),
+        ("2.0.77", "glm-4.6", {"compact_percent": "28"}, (200_000, 32_000, 47_040)),
+        ("2.0.77", "glm-4.6", {"window": "65536"}, (200_000, 32_000, 155_000)),
+        ("2.1.5", "claude-opus-4-5-20251101", {}, (200_000, 32_000, 155_000)),
+        ("2.1.178", "claude-opus-4-8", {}, (None, 32_000, None)),
+        ("2.1.358", "claude-sonnet-4-6", {}, (200_000, 32_000, 167_000)),
+        ("2.1.358", "us.anthropic.claude-opus-4-6-v1", {}, (200_000, 64_000, 167_000)),
+        ("2.1.358", "claude-sonnet-4-5-20250929", {}, (200_000, 32_000, None)),
+        ("2.1.358", "claude-sonnet-4-20250514", {}, (200_000, None, None)),
+        ("2.1.358", "claude-sonnet-4-5", {"compact_window": "50000"}, (200_000, 32_000, 67_000)),
+        ("2.1.358", "claude-sonnet-4-6", {"long_context": True}, (1_000_000, 32_000, None)),
+        ("2.1.358", "claude-sonnet-4-6", {"compact_percent": "50"}, (200_000, 32_000, 90_000)),
+        ("2.1.358", "claude-opus-4-8", {}, (1_000_000, 64_000, 367_000)),
+        ("2.1.358", "claude-opus-7", {}, (None, None, None)),
+        ("2.1.358", "gpt-4.1", {"max_output": "200000"}, (1_000_000, 128_000, 967_000)),
+        ("2.1.358", "gpt-4.1", {"window": "49152", "max_output": "8000"}, (49_152, 8_000, 28_152)),
+    ],
+)
+def test_budgets(version, model, settings, figures):
+    limits = policy(version, model, "config", **settings).limits
+    assert tuple(map(value_of, (limits.window, limits.reserve, limits.trigger))) == figures
+
+
+def test_only_the_newer_rules_see_results_since_the_last_reply():
+    meter = Meter(counted=150_000, output=100, added=30_000)
+    assert not policy("2.0.77", "claude-sonnet-4-6").compacts(meter)
+    assert policy("2.1.358", "claude-sonnet-4-6").compacts(meter)
+
+
+@pytest.mark.parametrize(("version", "kept"), [("2.0.77", [0]), ("2.1.358", [0, 4, 5, 6])])
+def test_what_a_compaction_keeps(version, kept):
+    kinds = ("system", "user", "tool-call", "tool-result", "reasoning", "tool-call", "tool-result")
+    history = [Entry(Item(n, kind, Size()), 10, 10) for n, kind in enumerate(kinds)]
+    assert [entry.item.id for entry in policy(version, "m").plan(history, Meter(), False).kept] == kept
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "old", "new"),
+    [
+        ("prompt is too long: 9 tokens > 8 maximum", 400, True, True),
+        ("the request exceeds the available context size", 400, False, True),
+        ("prompt token count of 9 exceeds the limit of 8", 400, False, False),
+        ("maximum context length", 500, False, False),
+        ("", 413, False, True),
+    ],
+)
+def test_classifiers(words, status, old, new):
+    assert [policy(version, "m").calls_overflow(words, status) for version in ("2.0.77", "2.1.358")] == [old, new]
+
+
+@pytest.mark.parametrize("version", ["2.0.77", "2.1.358"])
+@pytest.mark.parametrize("model", ["gpt-4.1", "claude-sonnet-4-6", "claude-sonnet-4-5"])
+def test_every_knob_moves_the_budget(version, model):
+    rules = policy(version, model)
+    for knob in rules.knobs(Setup(rules.id)):
+        assert policy(version, model, **{knob.key: knob.low}).limits != rules.limits, knob
+
+
+def test_a_claude_models_window_is_mended_through_the_auto_compact_window():
+    names = [policy("2.1.358", model).knobs(Setup(""))[0].name for model in ("gpt-4.1", "claude-sonnet-4-6")]
+    assert names == ["CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"]
+
+
+def answered(model):
+    log = Transcript(model)
+    log.user("go")
+    log.reply(text("done"))
+    return log
+
+
+def values(setup):
+    return {key: setting.value for key, setting in setup.config.items()}
+
+
+def test_the_projects_settings_override_the_users_and_take_the_fix(home, read):
+    local = save(home / "app/.claude/settings.local.json", '{"env": {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "64000"}}')
+    env = {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "128000", "DISABLE_AUTO_COMPACT": "1", "ANTHROPIC_API_KEY": "secret"}
+    [setup] = read(answered("gpt-4.1"), {"env": env, "autoCompactWindow": 150_000}).setups
+    assert values(setup) == {"window": "64000", "compact_window": 150_000, "auto_compaction": False}
+    assert (setup.config_file, setup.config["auto_compaction"].line) == (str(local), 4)
+
+
+@pytest.mark.parametrize(("chosen", "config"), [("sonnet[1m]", {"long_context": True}), ("opus[1m]", {})])
+def test_a_claude_model_takes_the_long_mark_and_no_window_from_the_config(read, chosen, config):
+    settings = {"model": chosen, "env": {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "128000"}}
+    assert values(read(answered("claude-sonnet-4-6"), settings).setups[0]) == config
+
+
+def test_a_log_that_was_moved_has_no_config(home, sessions):
+    save(home / "settings.json", '{"autoCompactWindow": 150000}')
+    [session] = sessions(save(home / "projects/bugs/log.jsonl", json_lines(answered("gpt-4.1").rows)))
+    assert (session.setups[0].config, session.setups[0].config_file) == ({}, None)
+
+
+def test_places_and_the_configured_model_follow_the_variable(home):
+    machine = Machine(home, {"CLAUDE_CONFIG_DIR": "~/work"})
+    save(home / "work/settings.json", json.dumps({"model": "gpt-4.1", "env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "9"}}))
+    assert list(HARNESS.places(machine)) == [home / "work/projects"]
+    assert [(s.route.model, values(s)) for s in HARNESS.configured(machine)] == [("gpt-4.1", {"max_output": "9"})]
+
+
+@pytest.mark.parametrize(
+    ("path", "is_side"),
+    [
+        ("h/.claude/settings.json", True),
+        ("h/.claude/history.jsonl", True),
+        ("h/.claude/projects/-app/memory/notes.md", True),
+        ("s/subagents/model-calls/calls.jsonl.record", True),
+        ("s/subagents/agent-a1.meta.json", True),
+        ("h/.claude/projects/-app/s.jsonl.gz", False),
+        ("h/.gemini/session.json", False),
+    ],
+)
+def test_side_files(path, is_side):
+    assert HARNESS.is_side_file(Path(path)) is is_side
