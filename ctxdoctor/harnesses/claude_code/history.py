@@ -65,7 +65,7 @@ class History:
         self._drop("prune", where, self.reasoning)
 
     def clear_results(self, fall: int, where: Where) -> None:
-        """Empties the oldest tool results, as many as explain a prompt that fell by so many tokens in spite of a step."""
+        """Empties the oldest tool results, enough to explain a fall in tokens and to offset the last step."""
         live = [self._builder.get(item) for item in self._builder.live]
         _, added = self._steps[self._steps[self.step][0]]
         wanted = fall * BYTES_PER_TOKEN + sum(self._builder.get(item).size.bytes for item in added)

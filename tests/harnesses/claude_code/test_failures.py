@@ -1,6 +1,6 @@
 import pytest
 
-from fixtures.writers.claude_code import FIXTURES, PROJECT, SESSION, Transcript, text
+from fixtures.writers.claude_code import FIXTURES, PROJECT, Transcript, text
 
 REFUSAL = '400 {"error":{"message":"prompt is too long: 203000 tokens > 200000 maximum"}}'
 SUMMARY_FAILED = {"context_full": "compaction_failed", "compaction_error": "API Error: 500 Internal server error"}
@@ -131,7 +131,7 @@ def test_a_subagents_summary_calls_are_not_its_parents(read):
 )
 def test_the_fixtures(home, sessions, story, refusals, failures):
     FIXTURES[f"claude-code-{story}"](home)
-    [session] = sessions(home / PROJECT / f"{SESSION}.jsonl")
+    [session] = sessions(*(home / PROJECT).glob("*.jsonl"))
     assert [(r.error.kind, r.called_overflow) for r in session.refused] == refusals
     assert [compaction.failure for compaction in session.compactions] == failures
     assert not session.header.damage.lost
