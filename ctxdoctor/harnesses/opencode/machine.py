@@ -15,7 +15,7 @@ from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Setup
 
 OWN_FOLDERS = frozenset({CONFIG_FOLDER.parts, (".cache", "opencode")})
-SIDE_FOLDERS = frozenset({"log", "snapshot", "tool-output", "bin"})
+SIDE_FOLDERS = frozenset({"log", "snapshot", "shell", "tool-output", "bin"})
 
 
 def _data_folder(machine: Machine) -> Path:

@@ -124,6 +124,7 @@ def test_places_follow_the_environment(home):
         ("code/opencode/log/export.json", False),
         (f"{DATA}/opencode.db-wal", True),
         (f"{DATA}/auth.json", True),
+        (f"{DATA}/shell/project/sh_a.out", True),
         (f"{DATA}/log/2026-01-01T000000.log", True),
         (f"{DATA}/storage/session_diff/ses_a.json", True),
         ("copy/part/msg_a/prt_a.json", True),

@@ -1,4 +1,3 @@
-import copy
 import json
 import sqlite3
 from contextlib import closing, suppress
@@ -395,7 +394,7 @@ def busy_export():
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_any_value_anywhere_and_a_cut_at_any_byte(home, export, data):
-    node = document = copy.deepcopy(json.loads(export))
+    node = document = json.loads(export)
     *steps, last = data.draw(st.sampled_from(list(paths_in(document))))
     for step in steps:
         node = node[step]
