@@ -1,0 +1,87 @@
+"""Gemini CLI's budget: a share of a window that no setting changes, with no reserve and no recovery."""
+
+import math
+from collections.abc import Sequence
+
+from ctxdoctor.model.events import FIXED_KINDS, REPLY_KINDS, Item, Setup
+from ctxdoctor.model.figures import WINDOW, derive
+from ctxdoctor.model.knobs import Controls, Knob
+from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
+
+THRESHOLD = "compression_threshold"
+THRESHOLD_PATH = ("model", "compressionThreshold")
+SETTINGS_FILE = "~/.gemini/settings.json"
+
+DEFAULT_THRESHOLD = 0.5
+USUAL_WINDOW = 1_048_576
+WINDOWS = {"gemma-4-31b-it": 256_000, "gemma-4-26b-a4b-it": 256_000}
+SUMMARISED_SHARE = 0.7
+IMAGE_TOKENS = 3_000
+
+
+class GeminiCli(Policy):
+    name = "gemini-cli"
+    title = "Gemini CLI"
+    checked = ("0.72.0",)
+    keys = (THRESHOLD,)
+    controls = Controls(
+        compact="/compress",
+        rewind="/rewind",
+        switch_model="/model",
+        new_session="/clear",
+        resume="restart Gemini CLI with --resume",
+    )
+    protection = Protection(current="turn")
+    recovers = False
+    measures_whole_prompt = False
+
+    def budget(self) -> Limits:
+        window = self.settings.figure(WINDOW, WINDOWS.get(self.route.model, USUAL_WINDOW), "built in; no setting")
+        if window is None:
+            return Limits()
+        share = self.settings.number_or(THRESHOLD, DEFAULT_THRESHOLD)
+        note = f"{share * 100:g}% of window"
+        # The window is a constant, so a trigger that the user set is as sure as the setting.
+        source = self.settings.source(THRESHOLD)
+        inputs = (source,) if window.source == "default" else (source, window.source)
+        return Limits(window, trigger=derive(math.ceil(share * window.value), note, *inputs), block=window.value)
+
+    def estimate(self, item: Item) -> int:
+        return item.size.chars // 4 + item.size.images * IMAGE_TOKENS
+
+    def measure(self, meter: Meter) -> int:
+        """The last reported prompt: neither its reply nor what came after it counts."""
+        return meter.counted or meter.total
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        """Cuts at the first user message past 70% of the history. The message about to be sent is not in it yet."""
+        past = [entry for entry in history if entry.item.kind not in FIXED_KINDS]
+        while past and past[-1].item.kind not in REPLY_KINDS:
+            past.pop()
+        summarised = {entry.item.id for entry in past[: _cut(past)] if not entry.item.pinned}
+        if not summarised:
+            return Plan(tuple(history), summarises=False)
+        kept = (entry for entry in history if entry.item.id not in summarised and entry.item.kind != "summary")
+        return Plan(tuple(kept), summarises=True)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int]:
+        return summarised, 0
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return False
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        file = setup.config_file or SETTINGS_FILE
+        return (Knob(THRESHOLD, "trigger", file, "json", THRESHOLD_PATH, low=0.001, high=0.95, step=0.001),)
+
+
+def _cut(past: Sequence[Entry]) -> int:
+    left = SUMMARISED_SHARE * sum(entry.estimate for entry in past)
+    cut = 0
+    for position, entry in enumerate(past):
+        if entry.item.kind == "user" and entry.item.message in (None, entry.item.id):
+            cut = position
+            if left <= 0:
+                return cut
+        left -= entry.estimate
+    return len(past) if past and past[-1].item.kind == "assistant" else cut
