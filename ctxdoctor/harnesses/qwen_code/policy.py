@@ -1,0 +1,134 @@
+"""Qwen Code's budget: a trigger that leaves room for the summary, a hard limit, and a clamp with a margin."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from ctxdoctor.harnesses.qwen_code import names
+from ctxdoctor.model.events import FIXED_KINDS, Item, Setup
+from ctxdoctor.model.figures import MAX_OUTPUT, WINDOW, Figure, derive
+from ctxdoctor.model.knobs import ConfigPath, Controls, Knob, Match
+from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy
+from ctxdoctor.planner.tail import units
+
+THRESHOLD = "auto_compact_threshold"
+PROVIDER_ENTRY = "provider_entry"  # the list under modelProviders that declares the model, if one does
+MODEL_KNOWN = "model_known"  # false where the log names no model, so that no default follows from the name
+
+SETTINGS_FILE = "~/.qwen/settings.json"
+PROVIDERS = "modelProviders"
+THRESHOLD_PATH = ("context", "autoCompactThreshold")
+
+FALLBACK_WINDOW = 200_000
+FALLBACK_RESERVE = 32_000
+DEFAULT_THRESHOLD = 0.85
+SUMMARY_LIMIT = 20_000
+TRIGGER_ROOM = 33_000
+HARD_ROOM = 23_000
+HARD_GAP = 3_000  # the least distance from the trigger to the hard limit
+LEAST_MAX_TOKENS = 4_000
+IMAGE_TOKENS = 1_600
+
+_OVERFLOW = re.compile(
+    r"\bcontext[\s_-]?length[\s_-]?exceeded|maximum context length|too many tokens|range of input length should be"
+    r"|\b(prompt|input(\s+token)?(\s+count|\s+length)?)\s+(is\s+)?too long"
+    r"|\btokens?\s*>\s*[\d,]+\s*(max|limit)"
+    r"|\b(input|prompt|messages?|context)\b.{0,120}\btokens?\b.{0,120}\bexceed",
+    re.IGNORECASE,
+)
+_TIMEOUT = re.compile(
+    r"deadline exceeded|\b(request|connection|read|context)\s+time(d )?out|\btime(d )?out\s+(after|while|during)",
+    re.IGNORECASE,
+)
+
+
+def model_paths(provider_entry: str, model: str) -> dict[str, ConfigPath]:
+    """A model under modelProviders takes its limits from its own entry, and none from `model`."""
+    owner: ConfigPath = (PROVIDERS, provider_entry, Match("id", model)) if provider_entry else ("model",)
+    return {
+        WINDOW: (*owner, "generationConfig", "contextWindowSize"),
+        MAX_OUTPUT: (*owner, "generationConfig", "samplingParams", "max_tokens"),
+    }
+
+
+class QwenCode(Policy):
+    name = "qwen-code"
+    title = "Qwen Code"
+    checked = ("0.24.4",)
+    keys = (THRESHOLD, PROVIDER_ENTRY, MODEL_KNOWN)
+    controls = Controls(
+        compact="/compress",
+        rewind="/rewind",
+        switch_model="/model",
+        new_session="/clear",
+        resume="restart Qwen Code with --continue",
+    )
+
+    def budget(self) -> Limits:
+        window = self._window()
+        reserve = self.settings.figure(MAX_OUTPUT, *self._default(names.reserve(self.route.model), FALLBACK_RESERVE))
+        if window is None:
+            return Limits(reserve=reserve, clamp="margin", summary_limit=SUMMARY_LIMIT)
+        trigger = self._trigger(window)
+        hard = min(window.value, max(window.value - HARD_ROOM, trigger.value + HARD_GAP))
+        return Limits(window, reserve, trigger, clamp="margin", block=hard, summary_limit=SUMMARY_LIMIT)
+
+    def _default(self, by_name: int | None, fallback: int) -> tuple[int | None, str]:
+        if by_name:
+            return by_name, "built in, by the model's name"
+        return fallback if self.settings.switch(MODEL_KNOWN, True) else None, "a fallback"
+
+    def _window(self) -> Figure | None:
+        default, note = self._default(names.window(self.route.model), FALLBACK_WINDOW)
+        window = self.settings.figure(WINDOW, default, note)
+        return (
+            Figure(window.value, "log", note)
+            if window and window.source == "log" and window.value == default
+            else window
+        )
+
+    def _trigger(self, window: Figure) -> Figure:
+        share = min(self.settings.number(THRESHOLD) or DEFAULT_THRESHOLD, 1)
+        if 0 < window.value - TRIGGER_ROOM < share * window.value:
+            return derive(window.value - TRIGGER_ROOM, f"window - {TRIGGER_ROOM:,}", window, "default")
+        note = f"{share * 100:g}% of window"
+        return derive(math.ceil(share * window.value), note, window, self.settings.source(THRESHOLD))
+
+    def estimate(self, item: Item) -> int:
+        return super().estimate(item) + item.size.images * IMAGE_TOKENS
+
+    def max_tokens(self, meter: Meter) -> int | None:
+        window, reserve = self.limits.window, self.limits.reserve
+        if window is None or reserve is None:
+            return super().max_tokens(meter)
+        prompt = self.measure(meter) + meter.added // 2  # what no provider has counted yet weighs 1.5 times
+        room = window.value - prompt - max(10_000, window.value // 20)
+        return min(reserve.value, max(LEAST_MAX_TOKENS, room))
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        """Only the message about to be sent is kept, with the call that it answers; after a refusal, not even that."""
+        pieces = units([entry for entry in history if entry.item.kind not in FIXED_KINDS])
+        if len(pieces) < 2:
+            return Plan(tuple(history), summarises=False)
+        newest = [] if emergency else pieces[-1]
+        pending = {entry.item.id for entry in newest if entry.item.kind not in ("assistant", "summary")}
+        return Plan(tuple(e for e in history if e.item.kind in FIXED_KINDS or e.item.id in pending), summarises=True)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int]:
+        """The dedicated call, which is the last resort: it carries no tools and asks for no more than fits."""
+        room = self.limits.window.value - summarised if self.limits.window else SUMMARY_LIMIT
+        return summarised, max(1, min(SUMMARY_LIMIT, room))
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        return status == 413 or bool(_OVERFLOW.search(text) and not _TIMEOUT.search(text))
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        file = setup.config_file or SETTINGS_FILE
+        paths = model_paths(self.settings.text(PROVIDER_ENTRY), setup.route.model)
+        threshold = setup.config.get(THRESHOLD)
+        threshold_file = (threshold and threshold.file) or file
+        return (
+            Knob(WINDOW, "window", file, "json", paths[WINDOW]),
+            Knob(MAX_OUTPUT, "reserve", file, "json", paths[MAX_OUTPUT]),
+            Knob(THRESHOLD, "trigger", threshold_file, "json", THRESHOLD_PATH, low=0.05, high=1, step=0.01),
+        )

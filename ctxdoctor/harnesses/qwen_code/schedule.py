@@ -1,0 +1,66 @@
+"""When Qwen Code compresses: its running estimate against the trigger, as far as the log bears the trigger out."""
+
+from ctxdoctor.harnesses.qwen_code.policy import SUMMARY_LIMIT, THRESHOLD, QwenCode
+from ctxdoctor.model.events import Setup
+from ctxdoctor.model.figures import Setting, Settings, value_of
+
+MOST_FAILURES = 3  # in a row, at the trigger and again at the hard limit; after that none is tried
+SLACK = 1.02  # our copy of the estimate can be this much above Qwen Code's own
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.last_prompt = 0
+        self.estimate = 0
+        self._window: int | None = None
+        self._triggers: list[int] = []  # by the config, then by default
+        self._hard: int | None = None
+        self._passed = 0  # the largest estimate at which a request went out with no attempt before it
+        self._tried: int | None = None  # the smallest at which there was one
+        self._failures = self._rescues = 0
+        self.reserve: int | None = None
+
+    def follow(self, setup: Setup) -> None:
+        settings = Settings({**setup.config, **{key: Setting(value, "log") for key, value in setup.logged.items()}})
+        configured, default = (QwenCode("", s, setup.route).limits for s in (settings, settings.without(THRESHOLD)))
+        if value_of(configured.window) != self._window:
+            self._passed, self._tried = 0, None
+        self._window, self.reserve = value_of(configured.window), value_of(configured.reserve)
+        self._triggers = [limits.trigger.value for limits in (configured, default) if limits.trigger]
+        self._hard = default.block
+
+    @property
+    def _trigger(self) -> int | None:
+        """A trigger that a request has passed was not the one in force."""
+        standing = next((trigger for trigger in self._triggers if self._passed < trigger * SLACK), None)
+        return min(filter(None, (standing, self._tried)), default=None)
+
+    @property
+    def at_hard_limit(self) -> bool:
+        return self._hard is not None and self.estimate >= self._hard
+
+    @property
+    def due(self) -> bool:
+        if self.at_hard_limit:
+            return self._rescues < MOST_FAILURES
+        return self._failures < MOST_FAILURES and self._trigger is not None and self.estimate >= self._trigger
+
+    @property
+    def can_share(self) -> bool:
+        return self.last_prompt > 0 and (self._window is None or self.estimate + SUMMARY_LIMIT <= self._window)
+
+    def sent_without_attempt(self) -> None:
+        if self._failures < MOST_FAILURES and self.last_prompt:
+            self._passed = max(self._passed, self.estimate)
+
+    def attempted(self, *, failed: bool) -> None:
+        """An automatic attempt at the present estimate."""
+        if self.last_prompt and self.estimate > self._passed:
+            self._tried = min(self._tried or self.estimate, self.estimate)
+        if failed and self.at_hard_limit:
+            self._rescues += 1
+        elif failed:
+            self._failures += 1
+
+    def compressed(self) -> None:
+        self.last_prompt = self.estimate = self._failures = self._rescues = 0
