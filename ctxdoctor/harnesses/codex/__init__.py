@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ctxdoctor.harnesses.codex.config import LOG_FOLDERS, codex_home, configured
-from ctxdoctor.harnesses.codex.policy import Codex063, Codex120, Codex177
+from ctxdoctor.harnesses.codex.policy import Codex063, Codex080, Codex100, Codex177
 from ctxdoctor.harnesses.codex.reader import claims, read
 from ctxdoctor.harnesses.harness import Harness
 from ctxdoctor.harnesses.places import Machine
@@ -21,4 +21,4 @@ def is_side_file(path: Path) -> bool:
     return bool(inside) and inside[0] not in (*LOG_FOLDERS, "worktrees") and not path.name.startswith("rollout-")
 
 
-HARNESS = Harness("codex", (Codex063, Codex120, Codex177), claims, read, places, is_side_file, configured)
+HARNESS = Harness("codex", (Codex063, Codex080, Codex100, Codex177), claims, read, places, is_side_file, configured)

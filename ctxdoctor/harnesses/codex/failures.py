@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec import Raw, Struct
 
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.codex.policy import BYTES_PER_TOKEN, COMPACT_LIMIT, Codex120
+from ctxdoctor.harnesses.codex.policy import BYTES_PER_TOKEN, COMPACT_LIMIT, Codex100
 from ctxdoctor.harnesses.codex.records import ERROR_INFO, TURN_ERROR, TurnError
 from ctxdoctor.harnesses.registry import find_policy
 from ctxdoctor.model.events import (
@@ -76,7 +76,7 @@ def infer_failed_compactions(events: list[Event], doubtful: Collection[int]) -> 
     following = {place: events[after] for place, after in pairwise(attempts)}
     gauge = passed = 0
     usual = configured = None
-    counts_additions = obeyed = False
+    counts_additions = obeyed = excused = False
     for place, event in enumerate(events):
         if isinstance(event, Item):
             if counts_additions and event.kind not in REPLY_KINDS and event.kind != "user":
@@ -85,7 +85,7 @@ def infer_failed_compactions(events: list[Event], doubtful: Collection[int]) -> 
             logged = Settings({key: Setting(value, "log") for key, value in event.logged.items()})
             policy = find_policy(event.policy, logged, event.route)
             usual, configured = policy.limits.trigger, Settings(event.config).figure(COMPACT_LIMIT)
-            counts_additions, passed = isinstance(policy, Codex120), 0
+            counts_additions, passed = isinstance(policy, Codex100), 0
         elif isinstance(event, Compaction):
             if not event.failure:
                 obeyed |= event.reason == "auto" and configured is not None and passed < configured.value <= gauge
@@ -100,8 +100,9 @@ def infer_failed_compactions(events: list[Event], doubtful: Collection[int]) -> 
             if place in doubtful and trigger:
                 because = f"Codex's measure of the context, about {gauge:,}, had reached its trigger"
                 events[place] = as_compaction(event, "auto", because)
-                continue
-            if event.usage:
-                passed, gauge = max(passed, gauge), event.usage.prompt + event.usage.output
+                excused = True  # old versions send the main request all the same
+            elif event.usage:
+                passed = passed if excused else max(passed, gauge)
+                gauge, excused = event.usage.prompt + event.usage.output, False
             elif event.called_overflow:
                 gauge = 0  # Codex forgets its count at a refusal that it recognises

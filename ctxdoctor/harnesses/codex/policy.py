@@ -103,13 +103,11 @@ class Codex063(Policy):
         return Knob(key, role, file, "toml", (CONFIG_NAMES[key],), high=high, step=1 if key == WINDOW else 1_000)
 
 
-class Codex120(Codex063):
-    """Adds what came after the last reply to its usage, checks before a turn too, and honours a configured window."""
+class Codex080(Codex063):
+    """Honours a configured window."""
 
-    since = "0.120.0"
-    checked = ("0.120.0",)
-    failed_compaction_ends_turn = True
-    measures_whole_prompt = True
+    since = "0.80.0"
+    checked: ClassVar[tuple[str, ...]] = ("0.80.0",)
 
     @property
     def _largest_window(self) -> int | None:
@@ -132,6 +130,18 @@ class Codex120(Codex063):
         triggers = filter(None, (self._usual_trigger(window), self.settings.figure(COMPACT_LIMIT)))
         return min(triggers, key=lambda trigger: trigger.value, default=None)
 
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        return self._knob(setup, WINDOW, "window", self._largest_window or 10_000_000), *super().knobs(setup)
+
+
+class Codex100(Codex080):
+    """Adds what came after the last reply to its usage."""
+
+    since = "0.100.0"
+    checked: ClassVar[tuple[str, ...]] = ("0.100.0", "0.120.0")
+    failed_compaction_ends_turn = True
+    measures_whole_prompt = True
+
     def measure(self, meter: Meter) -> int:
         return Policy.measure(self, meter)
 
@@ -140,11 +150,8 @@ class Codex120(Codex063):
         seen = meter.counted + meter.output + (0 if meter.opens_turn else meter.added)
         return bool(meter.counted) and self.limits.trigger is not None and seen >= self.limits.trigger.value
 
-    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
-        return self._knob(setup, WINDOW, "window", self._largest_window or 10_000_000), *super().knobs(setup)
 
-
-class Codex177(Codex120):
+class Codex177(Codex100):
     """Caps a configured window, and knows the overflow code in an HTTP 400 too."""
 
     since = "0.177.3"

@@ -15,7 +15,7 @@ from ctxdoctor.harnesses.codex.failures import failure_of
 from ctxdoctor.harnesses.codex.history import CALLS, REPLIES, RESULTS, History, is_prompt
 from ctxdoctor.harnesses.codex.policy import (
     Codex063,
-    Codex120,
+    Codex100,
     Codex177,
 )
 from ctxdoctor.harnesses.codex.records import (
@@ -105,7 +105,7 @@ def _guess(opening: list[tuple[int, Row]]) -> str:
     if any(row.metadata for _, row in opening):
         return Codex177.checked[-1]
     bounded = any(row.payload and row.payload.type == "task_started" for _, row in opening)
-    return (Codex120 if bounded else Codex063).checked[-1]
+    return (Codex100 if bounded else Codex063).checked[-1]
 
 
 class Reader:

@@ -29,6 +29,7 @@ class Turn:
         self.prompted = False
         self.requests = 0
         self.wants_reply = False
+        self.may_compact = False  # a reply has just come, so Codex's next request could be for a summary
         self.compaction: int | None = None  # its place in the events
         self.summary_usage: Usage | None = None
 
@@ -107,7 +108,7 @@ class Turns:
             self._counts = True
             self._history.counted(usage)
         turn.requests += 1
-        turn.wants_reply = self.calls_tool
+        turn.wants_reply, turn.may_compact = self.calls_tool, True
         self._history.extend(rows)
         self.rows, self._usage, self._attempt = [], None, None
         self.is_over = self.calls_tool = False
@@ -139,7 +140,9 @@ class Turns:
         if not self.bounded:
             if self._marker:
                 self._fail(MARKED, *self._marker)
-            self._attempt, self._token_rows = self._attempt or (number, stamp), 0
+            elif self._attempt and self.turn.may_compact:
+                self._fail(UNEXPLAINED, *self._attempt)
+            self._attempt, self._token_rows = (number, stamp), 0
 
     def prompt(self, item: Payload, number: int) -> None:
         if not self.bounded:
@@ -216,8 +219,9 @@ class Turns:
                 self._builder.add(as_compaction(request, reason, ON_ITS_OWN))
             return
         place = self._builder.add(request)
-        if turn.requests:
+        if turn.may_compact:
             self._doubtful.add(place)
+        turn.may_compact = False
 
     def compacted(self, payload: Payload, summary: str, number: int, stamp: str | None) -> None:
         if payload.compaction_response_id and self._response:
@@ -227,6 +231,7 @@ class Turns:
         usage = self._discard() if is_summary else None
         self.commit()
         self._marker = self._attempt = None
+        self.turn.may_compact = False
         self._add_compaction(Compaction(self._builder.turn, Where(number), epoch(stamp), usage=usage))
         self._history.replace(payload.replacement_history, summary, Where(number))
 
