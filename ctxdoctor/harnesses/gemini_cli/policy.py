@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ctxdoctor.model.events import FIXED_KINDS, REPLY_KINDS, Item, Setup
-from ctxdoctor.model.figures import WINDOW, derive
+from ctxdoctor.model.figures import WINDOW, Figure, derive
 from ctxdoctor.model.knobs import Controls, Knob
 from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
 
@@ -36,9 +36,9 @@ class GeminiCli(Policy):
     measures_whole_prompt = False
 
     def budget(self) -> Limits:
-        window = self.settings.figure(WINDOW, WINDOWS.get(self.route.model, USUAL_WINDOW), "built in; no setting")
-        if window is None:
-            return Limits()
+        # No setting changes the window, so a trigger that the log contradicts casts no doubt on it.
+        built_in = Figure(WINDOWS.get(self.route.model, USUAL_WINDOW), "default", "built in; no setting changes it")
+        window = self.settings.figure(WINDOW) or built_in
         share = self.settings.number_or(THRESHOLD, DEFAULT_THRESHOLD)
         note = f"{share * 100:g}% of window"
         # The window is a constant, so a trigger that the user set is as sure as the setting.

@@ -24,7 +24,7 @@ from ctxdoctor.harnesses.gemini_cli.records import (
     records,
 )
 from ctxdoctor.harnesses.genai import pieces, text_of
-from ctxdoctor.model.events import Block, Compaction, Request, Route, Setup, Where
+from ctxdoctor.model.events import Block, Compaction, CompactionReason, Finish, Request, Route, Setup, Where
 from ctxdoctor.model.session import Header, Session
 from ctxdoctor.refusals import decode
 
@@ -121,7 +121,7 @@ class _Reader:
             if name not in self.requests:
                 self.waiting.pop(name, None)
                 self._settle(where, record.model)
-                finish = "tool-call" if record.tool_calls else "unknown"
+                finish: Finish = "tool-call" if record.tool_calls else "unknown"
                 self._request(name, Request(self.builder.turn, where, time, usage, usage is None, finish))
                 self.history.extend(name, pieces(record.content, "assistant"), where)
             else:
@@ -214,7 +214,7 @@ class _Reader:
         self.waiting = {name: message for name, message in self.waiting.items() if name in gone and message.from_user}
         in_mid_turn = any(piece.kind == "tool-call" for piece in copies[-1].pieces)  # when no command can be typed
         if self.restarted and (summary := self._summary(copies, replies)):
-            reason = "auto" if in_mid_turn else "unknown"
+            reason: CompactionReason = "auto" if in_mid_turn else "unknown"
             self.compression = self.builder.add(Compaction(self.builder.turn, summary.where, reason=reason))
             marked = replace(summary, pieces=tuple(replace(piece, kind="summary") for piece in summary.pieces))
             self.history.rewrite(removed, [marked if c is summary else c for c in copies], "compaction", where)

@@ -29,11 +29,10 @@ def setup_of(configs: list[Config], route: Route, version: str | None) -> Setup:
     rules = f"{policy.QwenCode.name}@{version or policy.QwenCode.checked[-1]}"
     declaring = [(each, name) for each, name, model in _entries(configs) if model == route.model]
     owner, entry = min(declaring, key=lambda found: found[1] != route.provider, default=(None, ""))
-    wanted = {policy.THRESHOLD: [(each, policy.THRESHOLD_PATH) for each in configs]}
     paths = policy.model_paths(entry, route.model) if route.model else {}
-    config = first_settings(
-        {**wanted, **{key: [(each, path) for each in ([owner] if owner else configs)] for key, path in paths.items()}}
-    )
+    wanted = {key: [(each, path) for each in ([owner] if owner else configs)] for key, path in paths.items()}
+    wanted[policy.THRESHOLD] = [(each, policy.THRESHOLD_PATH) for each in configs]
+    config = first_settings(wanted)
     if owner:
         config[policy.PROVIDER_ENTRY] = Setting(entry, file=owner.file)
     file = owner.file if owner else config[WINDOW].file if WINDOW in config else configs[-1].file if configs else None

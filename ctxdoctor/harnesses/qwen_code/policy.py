@@ -23,6 +23,7 @@ FALLBACK_WINDOW = 200_000
 FALLBACK_RESERVE = 32_000
 DEFAULT_THRESHOLD = 0.85
 SUMMARY_LIMIT = 20_000
+SUMMARY_MARGIN = 1_024
 TRIGGER_ROOM = 33_000
 HARD_ROOM = 23_000
 HARD_GAP = 3_000  # the least distance from the trigger to the hard limit
@@ -116,7 +117,7 @@ class QwenCode(Policy):
 
     def summary_request(self, prompt: int, summarised: int) -> tuple[int, int]:
         """The dedicated call, which is the last resort: it carries no tools and asks for no more than fits."""
-        room = self.limits.window.value - summarised if self.limits.window else SUMMARY_LIMIT
+        room = self.limits.window.value - summarised - SUMMARY_MARGIN if self.limits.window else SUMMARY_LIMIT
         return summarised, max(1, min(SUMMARY_LIMIT, room))
 
     def calls_overflow(self, text: str, status: int | None) -> bool:
