@@ -1,0 +1,45 @@
+"""Where dsh keeps its logs, and which file in a session's folder counts."""
+
+import re
+from pathlib import Path
+
+from ctxdoctor.containers.config import Config
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.model.knobs import Match
+
+SETTINGS = "settings.yaml"
+PATCH = "cordis.patch.yml"
+_LOG_NAME = re.compile(r"session(?:\.v(\d{1,3}))?\.jsonl(?:\.zstd)?")
+
+
+def dsh_home(machine: Machine) -> Path:
+    return machine.folder("DSH_HOME", machine.home / ".dsh")
+
+
+def places(machine: Machine) -> list[Path]:
+    home = dsh_home(machine)
+    patch = Config(LogFile(home / PATCH), home / PATCH, "yaml")
+    root = patch.setting(Match("id", "session-persistence-jsonl"), "config", "root")
+    return [home / "sessions", *([home / str(root.value)] if root else [])]
+
+
+def successor(log: LogFile) -> Path | None:
+    """The file that replaced this one when a newer dsh migrated the session, which leaves the old file behind."""
+    if not _LOG_NAME.fullmatch(log.path.name):
+        return None
+    newest = max(log.listing(log.path.parent, "session*.jsonl*"), key=_format, default=log.path)
+    return newest if _format(newest) > _format(log.path) else None
+
+
+def _format(path: Path) -> int:
+    found = _LOG_NAME.fullmatch(path.name)
+    return int(found[1] or 0) if found else -1
+
+
+def is_side_file(path: Path) -> bool:
+    if path.name in ("session.lock", PATCH):
+        return True
+    if ".dsh" in path.parts and ".jsonl" not in path.suffixes:
+        return "sessions" not in path.parts[path.parts.index(".dsh") :]
+    return successor(LogFile(path)) is not None

@@ -1,0 +1,230 @@
+"""dsh's budget and compaction rules, on its DeepSeek adapter and on routes that go through pi-ai."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from ctxdoctor.harnesses.dsh import config
+from ctxdoctor.harnesses.dsh.files import PATCH, SETTINGS
+from ctxdoctor.harnesses.pi.classifier import is_silent_overflow, matches_overflow
+from ctxdoctor.model.events import FIXED_KINDS, Finish, Item, Setup
+from ctxdoctor.model.figures import MAX_OUTPUT, WINDOW, Figure, derive, value_of
+from ctxdoctor.model.knobs import Controls, Knob
+from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy
+from ctxdoctor.planner.tail import keep_tail, shortened, units
+
+ADAPTER = "adapter"  # "deepseek" or "pi-ai", where no route says which
+GUESSED_WINDOW = "guessed_window"  # the logged window is taken to be the fallback
+NO_MAX_TOKENS = "no_max_tokens"  # the log shows that the model declared none, whatever the config says today
+
+FALLBACK_WINDOW = 262_144
+FALLBACK_MAX_OUTPUT = 32_768
+DEEPSEEK_WINDOW = 1_000_000
+DEEPSEEK_MAX_OUTPUT = 256_000
+DEEPSEEK_LIMIT = Figure(1_048_576, "default", "DeepSeek's limit")
+DEFAULT_HEADROOM = 65_536
+CLAMP_SLACK = 4_096
+FRAME = 4  # what dsh's estimate adds for a message, and again for each block in it
+PRUNED_FROM_CHARS = 8_192
+PRUNED_ESTIMATE = 1_302  # the first 4,096 and last 1,024 characters, a marker and the frames
+SUMMARY_OVERHEAD = 8_000  # about the stock system prompt, tools and instruction that go with a summary request
+CONTROLS = Controls(compact="/compact", switch_model="the model picker", resume="restart dsh and reopen the session")
+
+_OVERFLOW = re.compile(
+    r"context[\s_-](length|window)[\s_-](limit[\s_-])?(exceed|overflow)"
+    r"|\bmax(imum)? (allowed |supported )?context (length|window)\b"
+    r"|\b(request|prompt|input|messages?) (is |are )?too (large|long) for (this |the )?(model|context)"
+    r"|\b(request|prompt|input|messages?)\b.{0,40}\b(exceed|overflow|is larger than).{0,42}\bcontext\b",
+    re.IGNORECASE,
+)
+
+
+class Dsh(Policy):
+    """Compacts at 80% of the window, whatever it reserves for the reply."""
+
+    name = "dsh"
+    title = "dsh"
+    checked: ClassVar[tuple[str, ...]] = ("0.1.0", "0.1.1", "0.1.5")
+    keys: ClassVar[tuple[str, ...]] = (
+        config.THRESHOLD_RATIO,
+        config.RETAIN_RATIO,
+        config.RETAIN_TOKENS,
+        config.SUMMARY_MAX_TOKENS,
+        config.DEFAULT_MAX_OUTPUT,
+        ADAPTER,
+    )
+    upgrade: ClassVar[str | None] = "0.2.1"
+    controls = replace(CONTROLS, reloads_config=True)
+    discards_relabelled = True
+
+    pi_ai_version: ClassVar[str] = "0.82.1"
+    default_file: ClassVar[str] = SETTINGS
+
+    @cached_property
+    def on_deepseek(self) -> bool:
+        by_route = "deepseek" if self.route.provider in ("", *config.DEEPSEEK_PLUGINS) else "pi-ai"
+        return self.settings.text(ADAPTER, by_route) == "deepseek"
+
+    def budget(self) -> Limits:
+        window, declared = self._window(), self._declared_output()
+        trigger = keep = None
+        if window:
+            retained = self.settings.number_or(config.RETAIN_RATIO, 0.16) * self._usable(window, declared)
+            keep = int(self.settings.number_or(config.RETAIN_TOKENS, retained))
+            trigger = self._trigger(window, declared)
+            if trigger.value <= keep:  # dsh then compacts only after a refusal, and says nothing
+                trigger = None
+        stock = self.on_deepseek and self.route.provider and value_of(window) == DEEPSEEK_WINDOW
+        return Limits(
+            window,
+            declared or self._default_output(),
+            trigger,
+            clamp="none" if self.on_deepseek else "margin",
+            summary_limit=int(self.settings.number_or(config.SUMMARY_MAX_TOKENS, self._default_summary_limit())),
+            keep=keep,
+            provider_window=DEEPSEEK_LIMIT if stock else None,
+        )
+
+    @property
+    def _is_uncatalogued(self) -> bool:
+        """Whether pi-ai's fallbacks apply. A model in its catalogue has limits that we do not know."""
+        custom = self.settings.text(config.MODEL_ENTRY) == config.CUSTOM
+        return custom or self.settings.switch(GUESSED_WINDOW, False) or not self.route.model
+
+    def _window(self) -> Figure | None:
+        if self.on_deepseek:
+            return self.settings.figure(WINDOW, DEEPSEEK_WINDOW, "the DeepSeek adapter's default")
+        window = self.settings.figure(WINDOW, FALLBACK_WINDOW if self._is_uncatalogued else None, "a fallback")
+        if window and window.source == "log" and self.settings.switch(GUESSED_WINDOW, False):
+            return Figure(window.value, "log", "a fallback (inferred)")
+        return window
+
+    def _declared_output(self) -> Figure | None:
+        """The maxTokens in a request's header."""
+        if self.on_deepseek:
+            return self.settings.figure(MAX_OUTPUT, DEEPSEEK_MAX_OUTPUT, "the DeepSeek adapter's default")
+        added_since = self.settings.switch(NO_MAX_TOKENS, False) and self.settings.source(MAX_OUTPUT) == "config"
+        return None if added_since else self.settings.figure(MAX_OUTPUT)
+
+    def _default_output(self) -> Figure | None:
+        default = FALLBACK_MAX_OUTPUT if self._is_uncatalogued else None
+        return self.settings.figure(config.DEFAULT_MAX_OUTPUT, default, "for a model with no maxTokens")
+
+    def _usable(self, window: Figure, declared: Figure | None) -> int:
+        return window.value
+
+    def _trigger(self, window: Figure, declared: Figure | None) -> Figure:
+        ratio = self.settings.number_or(config.THRESHOLD_RATIO, 0.8)
+        source = self.settings.source(config.THRESHOLD_RATIO)
+        return derive(window.value * ratio, f"{ratio:.0%} of window", window, source)
+
+    def _default_summary_limit(self) -> float:
+        return 8_192
+
+    def estimate(self, item: Item) -> int:
+        tokens = (item.size.chars + 3) // 4 + FRAME
+        if item.kind in FIXED_KINDS:
+            return tokens
+        if item.kind == "tool-call":
+            tokens += (len(item.tool or "") + 3) // 4
+        return tokens + FRAME * ((item.kind == "tool-result") + (item.message in (None, item.id)))
+
+    def measure(self, meter: Meter) -> int:
+        # A turn's first check comes before its prompt is added.
+        unseen = max(meter.added, 0) if meter.opens_turn else 0
+        return max(super().measure(meter), meter.total + meter.unlogged) - unseen
+
+    def gauge(self, meter: Meter) -> float | None:
+        window = self.limits.window
+        return super().measure(meter) / window.value if window else None
+
+    def max_tokens(self, meter: Meter) -> int | None:
+        # dsh hands pi-ai no usage, so the clamp goes by the plain estimate.
+        reserve = self.limits.reserve
+        return self._clamped(reserve.value, meter.total + meter.unlogged) if reserve else None
+
+    def _clamped(self, wanted: int, prompt: int) -> int:
+        window = self.limits.window
+        return wanted if self.on_deepseek or not window else max(1, min(wanted, window.value - prompt - CLAMP_SLACK))
+
+    def relabels(self, prompt: int, finish: Finish) -> bool:
+        return not self.on_deepseek and is_silent_overflow(prompt, finish, value_of(self.limits.window))
+
+    def calls_overflow(self, text: str, status: int | None) -> bool:
+        if self.on_deepseek:
+            return self._adapter_reads(status) and bool(_OVERFLOW.search(text))
+        return bool(_OVERFLOW.search(text)) or matches_overflow(text, status, self.pi_ai_version, self.route.provider)
+
+    def _adapter_reads(self, status: int | None) -> bool:
+        return status in (400, None)
+
+    def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
+        pruned = tuple(_pruned(entry) for entry in history)
+        saved = sum(before.estimate - after.estimate for before, after in zip(history, pruned, strict=True))
+        trigger = self.limits.trigger
+        if saved and not emergency and trigger and self.measure(meter) - saved < trigger.value:
+            return Plan(pruned, summarises=False)
+        # The unit that crosses the target is kept too.
+        target, tail = 0 if emergency else self.limits.keep or 0, 0
+        for unit in reversed(units([e for e in pruned if e.item.kind not in FIXED_KINDS and e.item.kind != "summary"])):
+            if tail >= target:
+                break
+            tail += sum(entry.estimate for entry in unit)
+        return keep_tail(pruned, tail)
+
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        size = min(prompt, summarised + SUMMARY_OVERHEAD)
+        return size, self._clamped(self.limits.summary_limit or 0, size)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        provider = setup.route.provider or ("deepseek-official" if self.on_deepseek else "PROVIDER")
+        of_route = config.route_knobs(setup, provider, self.default_file)
+        return of_route + config.compaction_knobs(setup, has_headroom=config.HEADROOM_TOKENS in self.keys)
+
+
+def _pruned(entry: Entry) -> Entry:
+    is_long = entry.item.kind == "tool-result" and entry.item.size.chars > PRUNED_FROM_CHARS
+    return shortened(entry, PRUNED_ESTIMATE) if is_long else entry
+
+
+class DshCapped(Dsh):
+    """Keeps the trigger below the reply's reserve and some headroom."""
+
+    since = "0.1.7"
+    checked: ClassVar[tuple[str, ...]] = ()
+    keys = (*Dsh.keys, config.HEADROOM_TOKENS)
+    upgrade = None
+
+    def _usable(self, window: Figure, declared: Figure | None) -> int:
+        return max(window.value - (value_of(declared) or 0), 0)
+
+    def _trigger(self, window: Figure, declared: Figure | None) -> Figure:
+        by_ratio = super()._trigger(window, declared)
+        headroom = int(self.settings.number_or(config.HEADROOM_TOKENS, DEFAULT_HEADROOM))
+        cap = self._usable(window, declared) - headroom
+        if by_ratio.value <= cap:
+            return by_ratio
+        note = f"window - {'reserve - ' if declared else ''}{headroom:,} of headroom"
+        return derive(cap, note, window, declared or window, self.settings.source(config.HEADROOM_TOKENS))
+
+    def _default_summary_limit(self) -> float:
+        return self.settings.number_or(config.HEADROOM_TOKENS, DEFAULT_HEADROOM)
+
+
+class DshPatchesOnly(DshCapped):
+    """No longer reads settings.yaml."""
+
+    since = "0.2.1"
+    checked = ("0.2.1",)
+    controls = CONTROLS
+    pi_ai_version = "1.3.0"
+    default_file = PATCH
+
+    def _adapter_reads(self, status: int | None) -> bool:
+        return status not in (401, 402, 403, 429)
+
+
+POLICIES = (Dsh, DshCapped, DshPatchesOnly)

@@ -1,0 +1,70 @@
+"""The route and limits in force, from the log's request headers and contexts and from the config."""
+
+from msgspec.structs import replace
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.dsh.config import AGENT_PRESET, CUSTOM, DEEPSEEK_PLUGINS, MODEL_ENTRY, DshConfig
+from ctxdoctor.harnesses.dsh.policy import FALLBACK_WINDOW, GUESSED_WINDOW, NO_MAX_TOKENS
+from ctxdoctor.harnesses.dsh.records import Target
+from ctxdoctor.harnesses.places import above
+from ctxdoctor.model.events import Route, Setup, Where
+from ctxdoctor.model.figures import LARGEST_COUNT, MAX_OUTPUT, WINDOW, Value
+
+NEWEST_FORMAT = 4
+
+
+def likely_version(log_format: int) -> tuple[str, str]:
+    """The rules for a log of this format, and a note on how sure they are."""
+    version = "0.2.1" if log_format >= NEWEST_FORMAT else "0.1.5" if log_format == 3 else "0.1.1"
+    seen = "the version seen to write it" if log_format in (0, 3, 4) else "the nearest, as no such log was checked"
+    if log_format == 0:
+        seen = "as 0.1.0 to 0.1.2 write it"
+    return version, f"The log names only its format, {log_format}. The rules are those of dsh {version}, {seen}."
+
+
+class Setups:
+    def __init__(self, log: LogFile, log_format: int, *, web: bool) -> None:
+        self._version, self.version_note = likely_version(log_format)
+        self._web = web
+        self._config = DshConfig(log, above(log.path, "sessions"), reads_settings=log_format < NEWEST_FORMAT, web=web)
+        self._configured: dict[Route, Setup] = {}
+        self._route = Route()
+        self._headers: dict[Route, Target] = {}
+        self._windows: dict[Route, int | None] = {}
+        self._where = Where(1)
+
+    def header(self, config: Target, where: Where) -> None:
+        self._headers[self._follow(config, where)] = config
+
+    def context(self, context: Target, where: Where) -> None:
+        self._windows[self._follow(context, where)] = context.context_window
+
+    def _follow(self, target: Target, where: Where) -> Route:
+        self._route = Route(target.provider or self._route.provider, target.model or self._route.model)
+        self._where = where
+        return self._route
+
+    def current(self) -> Setup:
+        route = self._route
+        if route not in self._configured:
+            self._configured[route] = self._config.setup(self._version, route)
+        setup, header = self._configured[route], self._headers.get(route)
+        sizes = {WINDOW: self._windows.get(route), MAX_OUTPUT: header.max_tokens if header else None}
+        logged: dict[str, Value] = {key: size for key, size in sizes.items() if size and 0 < size <= LARGEST_COUNT}
+        if self._web:
+            logged[AGENT_PRESET] = True
+        if route.provider not in DEEPSEEK_PLUGINS:
+            if header and MAX_OUTPUT not in logged:
+                logged[NO_MAX_TOKENS] = True
+            if logged.get(WINDOW) == FALLBACK_WINDOW and _is_guess(setup, declares_output=MAX_OUTPUT in logged):
+                logged[GUESSED_WINDOW] = True
+        return replace(setup, where=self._where, logged=logged)
+
+
+def _is_guess(setup: Setup, *, declares_output: bool) -> bool:
+    """Whether a logged 262,144 was the fallback. Some models really have that window, and the log does not tell."""
+    if declared := setup.config.get(WINDOW):
+        return declared.value != FALLBACK_WINDOW  # another value was written since, to mend it
+    if setup.config_file:
+        return MODEL_ENTRY in setup.config and setup.config[MODEL_ENTRY].value == CUSTOM
+    return not declares_output  # whoever declares one limit usually declares both
