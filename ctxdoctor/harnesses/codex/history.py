@@ -134,7 +134,7 @@ class History:
         if self._answered and self._drops_reasoning and self._reasoning:
             self._builder.edit("prune", where, dropped=self._reasoning)
             if not size and self._reasoning_tokens > max(TELLING_REASONING, len(text)):
-                self._kept_from = self._last_total + self._reasoning_tokens
+                self._kept_from = self._last_total
             self._reasoning, self._reasoning_tokens = [], 0
         self._awaits_context = self._answered = False
         self._prompts.append(self._builder.item("user", text, where, size=size))

@@ -1,0 +1,101 @@
+"""What the exec stream and the runtime store share: replies that come in pieces, and errors as bare text."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.builder import SessionBuilder, measure
+from ctxdoctor.harnesses.codewhale.config import Configs
+from ctxdoctor.harnesses.codewhale.policy import Codewhale090
+from ctxdoctor.harnesses.codewhale.versions import Guess
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.model.events import Block, ItemKind, Refusal, Request, Route, Setup, Size, Usage, Where
+from ctxdoctor.model.figures import Setting, Settings, Value
+from ctxdoctor.refusals import decode
+
+RELABEL = "Context length exceeded: "
+CUT_OFF = "Model output truncated"
+
+
+def judge(text: str) -> Refusal:
+    """Codewhale puts its own words for an overflow before many a 400 that is none."""
+    before, label, body = text.partition(RELABEL)
+    return decode(before + body) if label and body.strip() else decode(text)
+
+
+class Conversation:
+    def __init__(self, log: LogFile, guess: Guess, root: Path | None, table: str | None = None) -> None:
+        self.builder = SessionBuilder(log, table)
+        self.requests: list[int] = []  # this turn's accepted ones, by their place in the events
+        self._guess = guess
+        self._configs = Configs(log, root) if root else None
+        self._reply: list[tuple[ItemKind, Size, Where, str | None, str | None]] = []
+        self.counts = False  # this turn's requests come with their usage
+
+    def use(self, route: Route, where: Where, logged: dict[str, Value]) -> None:
+        name = self._guess.policy
+        setup = self._configs.setup(name, route, where, logged) if self._configs else Setup(name, route, where, logged)
+        self.builder.setup(setup)
+        limits = {**setup.config, **{key: Setting(value, "log") for key, value in logged.items()}}
+        policy = find_policy(name, Settings(limits), route)
+        assert isinstance(policy, Codewhale090)
+        self.policy = policy
+
+    def begin_turn(self) -> None:
+        self.flush()
+        self.builder.begin_turn()
+        self.requests, self.counts = [], False
+
+    def say(self, kind: ItemKind, text: str, where: Where, tool: str | None = None, call: str | None = None) -> None:
+        size = measure(text)
+        if kind == "assistant" and self._reply and self._reply[-1][0] == kind:
+            _, before, where, _, _ = self._reply.pop()
+            size = Size(before.bytes + size.bytes, before.chars + size.chars)
+        self._reply.append((kind, size, where, tool, call))
+
+    def count(self, usage: Usage, where: Where, time: float | None = None, max_tokens: int | None = None) -> None:
+        self.counts = True
+        self._accept(Request(self.builder.turn, where, time, usage, max_tokens=max_tokens))
+        self.flush()
+
+    def flush(self, time: float | None = None, *, copied: bool = False) -> None:
+        """Ends the reply in hand. A `copied` one is a parent session's, and one after a usage line has its request."""
+        reply, self._reply = self._reply, []
+        if not reply:
+            return
+        if not (self.counts or copied):
+            self._accept(Request(self.builder.turn, reply[0][2], time, answered=True))
+        calls = any(kind == "tool-call" for kind, *_ in reply)
+        if calls:
+            self.amend(finish="tool-call")
+        sent_back = [part for part in reply if calls or part[0] != "reasoning"]
+        for number, (kind, size, where, tool, call) in enumerate(sent_back):
+            self.builder.item(kind, "", where, tool=tool, call=call, joins=number > 0, size=size)
+
+    def _accept(self, request: Request) -> None:
+        self.requests.append(self.builder.add(replace(request, finish="stop")))
+
+    def amend(self, **changes: object) -> None:
+        """Adds what has since been learnt of the last accepted request. That it was cut off is never taken back."""
+        if self.requests:
+            request = self.builder.events[self.requests[-1]]
+            assert isinstance(request, Request)
+            if request.finish == "length":
+                changes.pop("finish", None)
+            self.builder.events[self.requests[-1]] = replace(request, **changes)
+
+    def result(self, text: str, where: Where, call: str | None, time: float | None = None) -> None:
+        self.flush(time)
+        self.builder.item("tool-result", text[: self.policy.admitted(len(text))], where, call=call)
+
+    def fail(self, text: str, where: Where, time: float | None = None) -> None:
+        self.flush(time)
+        error, turn = judge(text), self.builder.turn
+        if text.startswith(CUT_OFF):
+            self.amend(finish="length")
+        elif error.kind == "harness-overflow":
+            self.builder.add(Block(turn, where, time, error.phrase))
+        else:
+            called = self.policy.calls_overflow(text, error.status)
+            self.builder.add(Request(turn, where, time, finish="error", error=error, called_overflow=called))
