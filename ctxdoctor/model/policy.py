@@ -26,6 +26,7 @@ class Limits(Struct, frozen=True):
     block: int | None = None  # the measure at which the harness sends nothing
     summary_limit: int | None = None  # the longest summary that the harness lets the model write
     keep: int | None = None  # the tail that a compaction aims to keep, by the harness's estimator
+    provider_window: Figure | None = None  # the documented limit on prompt + max_tokens, if it has one provider only
 
 
 class Meter(Struct, frozen=True, gc=False):
@@ -91,6 +92,9 @@ class Policy(ABC):
     discards_relabelled: ClassVar[bool] = False  # an answer that it takes for an overflow is thrown away
     failed_compaction_ends_turn: ClassVar[bool] = False
     trims_summary_request: ClassVar[bool] = False  # a summary request refused for length is resent with less
+    idles_below_trigger: ClassVar[bool] = (
+        False  # a forced compaction cuts nothing while its measure is under the trigger
+    )
     measures_whole_prompt: ClassVar[bool] = True  # `measure` is meant as an estimate of the prompt about to be sent
 
     def __init__(self, version: str, settings: Settings, route: Route) -> None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import Event
+from ctxdoctor.model.events import Event, Setup
 
 Role = Literal["main", "subagent"]
 
@@ -58,3 +58,11 @@ class Header(Struct, frozen=True, omit_defaults=True):
 class Session(Struct, frozen=True):
     header: Header
     events: tuple[Event, ...]
+
+    @property
+    def setups(self) -> list[Setup]:
+        return [event for event in self.events if isinstance(event, Setup)] or [Setup(self.header.harness)]
+
+    @property
+    def policies(self) -> list[str]:
+        return [setup.policy for setup in self.setups]

@@ -1,0 +1,52 @@
+"""The command line. Each command connects a reader to a reporter, and imports them only when it runs."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from ctxdoctor.cli.command import command
+from ctxdoctor.version import __version__
+
+COMMANDS = ("diagnose", "replay", "audit", "budget", "decode", "explain")
+HELP = """Example: ctxdoctor diagnose
+
+Says why a coding-agent session ran out of context, and which setting to change. Offline and read-only."""
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ctxdoctor {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Typer needs a function to hang --version on."""
+
+
+def build() -> typer.Typer:
+    # Rich help would swallow text in square brackets, and doubles the time to start.
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(help=HELP)(_top)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        app.command(name, short_help=module.__doc__)(command(module.run))
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    build()(prog_name="ctxdoctor")

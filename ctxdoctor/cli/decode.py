@@ -1,0 +1,43 @@
+"""Say what a provider's error means."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctxdoctor.cli.command import show
+from ctxdoctor.cli.options import Applied, TextOrJson
+from ctxdoctor.model.errors import UnreadableError
+
+
+def run(
+    text: Annotated[list[str], typer.Argument(metavar="TEXT", help="The error, or - to read it from standard input.")],
+    applied: Applied,
+    model: Annotated[
+        str, typer.Option(metavar="ID", help="The model, for a policy whose defaults go by its name.")
+    ] = "",
+    style: TextOrJson = "text",
+) -> None:
+    """Example: ctxdoctor decode "prompt is too long: 205030 tokens > 200000 maximum"
+
+    The kind of an error and the numbers in it. With --policy, also the likely cause and the fix.
+    """
+    from ctxdoctor.containers.logfile import LogFile
+    from ctxdoctor.model.events import Route
+    from ctxdoctor.refusals import decode
+    from ctxdoctor.reporters.decoded import decoded_document, decoded_screen
+    from ctxdoctor.reporters.serial import as_json
+
+    overrides = applied.overrides()
+    message = (
+        LogFile(Path("-"), sys.stdin.buffer.read()).read().decode(errors="replace") if text == ["-"] else " ".join(text)
+    )
+    if not message.strip():
+        raise UnreadableError("there is no text to decode")
+    error, guess = decode(message), None
+    if overrides.policy:
+        from ctxdoctor.diagnosis.error_text import guess_cause
+
+        guess = guess_cause(message, error, overrides.policy, overrides.settings, Route(model=model))
+    show([as_json(decoded_document(error, guess))] if style == "json" else decoded_screen(error, guess))

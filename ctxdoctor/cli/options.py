@@ -1,0 +1,127 @@
+"""The flags that several commands take."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from ctxdoctor.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from ctxdoctor.diagnosis.choosing import Choice
+    from ctxdoctor.model.figures import Value
+    from ctxdoctor.replay.timeline import Overrides
+
+_SIZE = re.compile(r"(\d{1,3}(?:[,_]\d{3}){1,3}|\d{1,12}(?:\.\d{1,9})?)\s*([kKmM]?)")
+_UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
+_SWITCHES = {"true": True, "on": True, "false": False, "off": False}
+SIZE_KEYS = ("window", "max_output", "trigger", "provider_window")
+
+TextOrJson = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the result.")]
+FailOn = Annotated[
+    Literal["error", "warning"] | None, typer.Option(help="Exit 1 if a finding is this severe or worse.")
+]
+HarnessName = Annotated[str | None, typer.Option("--harness", metavar="NAME", help="Read only this harness's logs.")]
+PolicyName = Annotated[
+    str | None, typer.Option("--policy", metavar="NAME[@VERSION]", help="The rules that really applied.")
+]
+Window = Annotated[str | None, typer.Option(metavar="SIZE", help="The window that the harness assumed, such as 128k.")]
+Excerpts = Annotated[bool, typer.Option("--excerpts", help="Quote the log at each finding. Not safe to share.")]
+
+
+def _number(text: str) -> Decimal | None:
+    found = _SIZE.fullmatch(text.strip())
+    return Decimal(re.sub("[,_]", "", found[1])) * _UNITS[found[2].lower()] if found else None
+
+
+def size(text: str, name: str) -> int:
+    number = _number(text)
+    if number is None or not 1 <= number <= 10**10 or number % 1:
+        raise UsageError(f"{name}: {text} is no size. Write a number of tokens, such as 128k, 1M or 1,048,576.")
+    return int(number)
+
+
+def assignments(pairs: Iterable[str] | None, flag: str) -> "dict[str, Value]":
+    values: dict[str, Value] = {}
+    for pair in pairs or ():
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not (key and equals and text):
+            raise UsageError(f"{flag} takes KEY=VALUE, such as window=128k, not {pair}.")
+        if key in SIZE_KEYS:
+            values[key] = size(text, f"{flag} {key}")
+        elif (number := _number(text)) is not None:
+            values[key] = float(number) if number % 1 else int(number)
+        else:
+            values[key] = _SWITCHES.get(text.lower(), text)
+    return values
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits that really applied, besides the window."""
+
+    provider_window: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The window that the provider enforces.")
+    ] = None
+    max_output: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The configured output limit, before the policy's caps.")
+    ] = None
+    own: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One of the policy's own settings.")
+    ] = None
+
+    def settings(self) -> "dict[str, Value]":
+        sizes = {"provider_window": self.provider_window, "max_output": self.max_output}
+        typed = {key: size(text, f"--{key.replace('_', '-')}") for key, text in sizes.items() if text is not None}
+        return {**assignments(self.own, "--set"), **typed}
+
+
+@dataclass(frozen=True)
+class Applied(Limits):
+    """What really applied, when the log does not say."""
+
+    policy: PolicyName = None
+    window: Window = None
+
+    def overrides(self) -> "Overrides":
+        from ctxdoctor.diagnosis.budgets import check_keys
+        from ctxdoctor.replay.timeline import Overrides
+
+        settings = self.settings()
+        if self.window is not None:
+            settings["window"] = size(self.window, "--window")
+        if self.policy:
+            check_keys(settings, [self.policy])
+        return Overrides(self.policy, settings)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which session."""
+
+    target: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SESSION]",
+            help=(
+                "A log, a store, a folder, a session id or its start, or - for standard input. Left out, the "
+                "usual places are searched."
+            ),
+        ),
+    ] = None
+    session_id: Annotated[str | None, typer.Option("--session", metavar="ID", help="Which of several sessions.")] = None
+    harness: HarnessName = None
+
+    def choose(self, overrides: "Overrides") -> "Choice":
+        from ctxdoctor.diagnosis.budgets import check_keys
+        from ctxdoctor.diagnosis.choosing import choose
+        from ctxdoctor.diagnosis.diagnose import has_failed
+        from ctxdoctor.harnesses.places import Machine
+
+        choice = choose(self.target, self.session_id, self.harness, Machine.here(), lambda s: has_failed(s, overrides))
+        if overrides.settings and not overrides.policy:
+            check_keys(overrides.settings, choice.session.policies)
+        return choice

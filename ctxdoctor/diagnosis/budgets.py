@@ -1,0 +1,38 @@
+"""The configurations that `budget` checks: those given by flags, or every model in the harnesses' configs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.harnesses.registry import find_policy, harness, harnesses
+from ctxdoctor.model.errors import UnreadableError, UsageError, nearest
+from ctxdoctor.model.events import Route, Setup
+from ctxdoctor.model.figures import COMMON_KEYS, WINDOW, Settings, Value
+from ctxdoctor.prescribe.preflight import Preflight, preflight
+from ctxdoctor.replay.timeline import settings_of
+
+
+def check_keys(changes: Mapping[str, Value], policy_ids: Sequence[str]) -> None:
+    """A mistyped key would change nothing, and the result would look like an answer."""
+    policies = [find_policy(policy_id, Settings(), Route()) for policy_id in policy_ids]
+    known = list(dict.fromkeys((*COMMON_KEYS, *(key for policy in policies for key in policy.keys))))
+    for key in changes:
+        if key not in known:
+            raise UsageError(
+                f"{key} is no setting of {' or '.join(dict.fromkeys(p.id for p in policies))}. {nearest(key, known)}"
+            )
+
+
+def configured_setups(machine: Machine, only: str | None) -> list[Setup]:
+    setups = [setup for each in ([harness(only)] if only else harnesses()) for setup in each.configured(machine)]
+    if not setups:
+        raise UnreadableError("no harness config with a model in it was found. Name the rules with --policy.")
+    return setups
+
+
+def preflights(
+    setups: Sequence[Setup], windows: Sequence[int], flags: Mapping[str, Value], prompt: int | None
+) -> Iterator[Preflight]:
+    check_keys(flags, [setup.policy for setup in setups])
+    for setup in setups:
+        for given in [{**flags, WINDOW: window} for window in windows] or [dict(flags)]:
+            yield preflight(find_policy(setup.policy, settings_of(setup, given), setup.route), setup, prompt)

@@ -1,0 +1,61 @@
+"""Session -> Diagnosis."""
+
+from msgspec.structs import replace
+
+from ctxdoctor import rules
+from ctxdoctor.diagnosis.verdict import asides_of, state_of, status_of, verdict_of
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.model.diagnosis import Diagnosis, Prescription
+from ctxdoctor.model.findings import Finding
+from ctxdoctor.model.session import Session
+from ctxdoctor.model.timeline import Timeline
+from ctxdoctor.model.wording import listed
+from ctxdoctor.prescribe.fix import prescribe
+from ctxdoctor.prescribe.rescue import rescue
+from ctxdoctor.prescribe.trial import Trial
+from ctxdoctor.replay.timeline import Overrides, replay
+
+AS_LOGGED = Overrides()
+
+
+def timeline_of(session: Session, overrides: Overrides = AS_LOGGED) -> Timeline:
+    return replay(session, find_policy, overrides)
+
+
+def has_failed(session: Session, overrides: Overrides = AS_LOGGED) -> bool:
+    timeline = timeline_of(session, overrides)
+    return status_of(timeline, rules.find(timeline)) == "failed"
+
+
+def diagnose(session: Session, overrides: Overrides = AS_LOGGED) -> Diagnosis:
+    timeline = timeline_of(session, overrides)
+    findings = rules.find(timeline)
+    status = status_of(timeline, findings)
+    prescription = way_out = None
+    if status != "fine":
+        trial = Trial(session, timeline, find_policy)
+        prescription, fixed = prescribe(trial, findings)
+        way_out = rescue(trial, prescription, fixed) if status == "failed" else None
+    findings = tuple(replace(f, fix=_fix_for(f, findings[0], timeline, prescription)) for f in findings)
+    state = state_of(timeline, findings, status, prescription, way_out)
+    verdict = verdict_of(timeline, findings)
+    return Diagnosis(timeline, findings, status, state, verdict, asides_of(timeline), prescription, way_out)
+
+
+def _fix_for(finding: Finding, root: Finding, timeline: Timeline, prescription: Prescription | None) -> str | None:
+    """The proven fix for the root cause and what follows from it; for any other finding, the setting to look at."""
+    if prescription and (finding is root or finding.caused_by or finding.code == "compaction-off"):
+        return in_one_line(prescription)
+    knobs = timeline.focus.policy.knobs(timeline.focus.setup)
+    rule = rules.rule(finding.code)
+    named = (f"{verb} {knob.name} in {knob.file}." for verb, role in rule.knobs for knob in knobs if knob.role == role)
+    return next(named, rule.remedy)
+
+
+def in_one_line(prescription: Prescription) -> str:
+    """With each file by its usual name, so that the same fix reads the same for every session."""
+    by_file: dict[str, list[str]] = {}
+    for change in prescription.changes:
+        by_file.setdefault(change.knob.file, []).append(str(change))
+    edits = [f"{listed(changes)} in {file}" for file, changes in by_file.items()]
+    return f"Set {', and '.join(edits)}." if edits else prescription.advice

@@ -1,0 +1,86 @@
+"""The session's state, and the few sentences that open every report."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ctxdoctor.model.diagnosis import Prescription, Rescue
+from ctxdoctor.model.findings import Finding, Status
+from ctxdoctor.model.timeline import Blocked, Timeline
+from ctxdoctor.model.wording import capital, counted, spans
+from ctxdoctor.rules.common import quoted
+
+NO_ANSWER = 16  # tokens; a reply cut off within them says nothing
+ENDS_EVERY_REQUEST = ("orphaned-tool-pair", "output-cap-rejected")
+MOST_OTHER_ERRORS = 2
+
+
+def status_of(timeline: Timeline, findings: Sequence[Finding]) -> Status:
+    severities = {finding.severity for finding in findings}
+    if "error" not in severities:
+        return "at-risk" if "warning" in severities else "fine"
+    last = timeline.rows[-1].request if timeline.rows else None
+    squeezed = last and last.finish == "length" and last.usage and last.usage.output <= NO_ANSWER
+    rejected = last and not last.accepted and any(finding.code in ENDS_EVERY_REQUEST for finding in findings)
+    if timeline.closing_failures or squeezed or rejected:
+        return "failed"
+    attempt = timeline.attempts[-1] if timeline.attempts else None
+    unresolved = attempt and attempt.compaction.reason != "manual" and (attempt.failed or attempt.still_over)
+    return "at-risk" if unresolved or findings[0].code == "silent-truncation" else "recovered"
+
+
+def state_of(
+    timeline: Timeline, findings: Sequence[Finding], status: Status, fix: Prescription | None, rescue: Rescue | None
+) -> str:
+    if status == "failed":
+        stuck = "STUCK" if any(finding.code == "stuck-session" for finding in findings) else "FAILED"
+        if timeline.header.role == "subagent":
+            return "THIS SUBAGENT FAILED"
+        return f"{stuck}, BUT IT CAN BE SAVED" if rescue and rescue.possible else f"{stuck}, AND IT NEEDS A NEW SESSION"
+    if status == "recovered":
+        recurs = fix is not None and bool(fix.changes or fix.upgrade)
+        return "RECOVERED, BUT LIKELY TO RECUR" if recurs else "RECOVERED"
+    if status == "at-risk":
+        return "WORK WAS LOST" if findings[0].code in ("truncated-reply", "premature-compaction") else "AT RISK"
+    if not timeline.rows:
+        return "NOTHING TO JUDGE"
+    return "NO CONTEXT TROUBLE IN WHAT COULD BE READ" if timeline.header.damage.lost else "NO CONTEXT TROUBLE"
+
+
+def verdict_of(timeline: Timeline, findings: Sequence[Finding]) -> str:
+    if findings and findings[0].severity != "note":
+        return findings[0].verdict
+    if not timeline.rows:
+        return "The log holds no request."
+    facts, turns = timeline.facts, len({row.turn for row in timeline.rows})
+    compactions = counted(facts.compactions_ok, "compaction") if facts.compactions_ok else "no compaction"
+    return f"{counted(facts.accepted_requests, 'request')} in {counted(turns, 'turn')}, no refusal, {compactions}."
+
+
+def asides_of(timeline: Timeline) -> tuple[str, ...]:
+    """What went wrong that was not about length, and what a compaction took that the user would miss."""
+    rows = timeline.rows
+    ended: dict[str, list[int]] = defaultdict(list)
+    for row in rows:
+        request, following = row.request, timeline.row(row.n + 1)
+        error = request.error
+        ends_turn = following is None or following.turn != row.turn
+        unrelated = (
+            error
+            and error.kind in ("rate-limit", "other")
+            and not (request.called_overflow or request.finish == "aborted")
+        )
+        if ends_turn and unrelated:
+            ended[quoted(error)].append(row.turn)
+    asides = [
+        f"{spans('Turn', turns)} failed on {error}, which is not about length."
+        for error, turns in list(ended.items())[-MOST_OTHER_ERRORS:]
+    ]
+    blocks = [moment.block for moment in timeline.moments if isinstance(moment, Blocked)]
+    if blocks:
+        name, phrase = timeline.focus.policy.title, blocks[-1].phrase
+        words = f'"{capital(phrase)}" in {spans("turn", (block.turn for block in blocks))} was {name}\'s own message'
+        stopped = words if phrase else f"{name} stopped {spans('turn', (block.turn for block in blocks))} by itself"
+        asides.append(f"{stopped}: it sent nothing.")
+    if dropped := [attempt.compaction.turn for attempt in timeline.attempts if attempt.dropped_request]:
+        asides.append(f"In {spans('turn', dropped)} a compaction in mid-turn took your own request out of the history.")
+    return tuple(asides)

@@ -1,0 +1,72 @@
+"""Everything that is known about one session, ready for a reporter."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxdoctor.model.figures import Setting, Value
+from ctxdoctor.model.findings import Finding, Status
+from ctxdoctor.model.knobs import Knob, Syntax
+from ctxdoctor.model.timeline import Timeline
+from ctxdoctor.model.whatif import WhatIf
+
+Fault = Literal["config", "harness", "provider", "task"]
+Way = Literal["fix", "compact", "switch-back", "rewind", "new-session"]
+
+
+class Change(Struct, frozen=True):
+    knob: Knob
+    value: Value  # as it is written in the file
+    file: str
+    old: Setting | None  # what the config says now
+
+    def __str__(self) -> str:
+        return f"{self.knob.name} = {str(self.value).lower() if isinstance(self.value, bool) else self.value}"
+
+
+class Patch(Struct, frozen=True):
+    """Text to merge into a config file."""
+
+    file: str
+    syntax: Syntax
+    text: str
+
+
+class Prescription(Struct, frozen=True):
+    """What to change. Only `changes` and `patches` hold paths, so a report can mask them."""
+
+    fault: Fault
+    changes: tuple[Change, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    upgrade: str | None = None  # the version to move to, where that is the fix
+    in_place: bool = False  # today's config already has it
+    advice: str = ""  # the fix in words where it is no setting, else where its value comes from
+    cost: str = ""
+    blame: str = ""  # whose fault it is, and which version mends it
+    proof: WhatIf | None = None
+
+
+class Rescue(Struct, frozen=True):
+    """Whether this very session can go on, and how."""
+
+    way: Way
+    advice: str
+
+    @property
+    def possible(self) -> bool:
+        return self.way != "new-session"
+
+
+class Diagnosis(Struct, frozen=True):
+    timeline: Timeline
+    findings: tuple[Finding, ...]
+    status: Status
+    state: str  # the opening words, such as "STUCK, BUT IT CAN BE SAVED"
+    verdict: str
+    asides: tuple[str, ...]  # what else a reader should know, such as failures that were not about length
+    prescription: Prescription | None
+    rescue: Rescue | None
+
+    @property
+    def root_cause(self) -> Finding | None:
+        return self.findings[0] if self.findings and self.findings[0].severity != "note" else None

@@ -1,0 +1,264 @@
+"""A session after its replay: one row per request, with running totals and never a copy of the history."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxdoctor.model.events import Block, Compaction, Item, ItemKind, Request, Route, Setup, Where
+from ctxdoctor.model.figures import Figure, Setting, Source
+from ctxdoctor.model.policy import Meter, Policy
+from ctxdoctor.model.session import Header
+
+Outcome = Literal["ok", "rejected", "relabelled", "error"]
+Checks = Literal["sum", "prompt"]
+
+
+class Evidence(Struct, frozen=True):
+    """What one route's provider has shown of its limit. The `_sum` figures are prompt + max_tokens."""
+
+    stated: Figure | None = None
+    checks: Checks | None = None
+    accepted: int = 0  # the largest
+    accepted_sum: int = 0
+    refused: int | None = None  # the smallest refused for length
+    refused_sum: int | None = None
+    refused_is_estimate: bool = False
+
+
+class Budget(Struct, frozen=True):
+    window: Figure | None = None
+    provider_window: Figure | None = None
+    reserve: Figure | None = None
+    ceiling: Figure | None = None
+    trigger: Figure | None = None
+    provider_window_range: tuple[int, int | None] | None = None
+    provider_checks: Checks | None = None
+    auto_compaction: bool | None = None
+    dead_zone: int = 0  # its width
+
+    @property
+    def usable(self) -> int | None:
+        """The largest prompt that is neither compacted nor refused."""
+        return self.trigger.value - self.dead_zone if self.trigger else None
+
+
+class Regime(Struct, frozen=True, eq=False):
+    """A stretch of the session under one Setup."""
+
+    setup: Setup
+    policy: Policy
+    budget: Budget
+    provider: Evidence
+    dropped: dict[str, Setting] = {}  # config values that the harness's own behaviour contradicts
+
+    @property
+    def route(self) -> Route:
+        return self.setup.route
+
+
+class Split(Struct, frozen=True, gc=False):
+    """A prompt by what compaction may do with it. The first five add up to the prompt."""
+
+    fixed: int
+    pinned: int
+    locked: int  # not pinned, but kept with a pin
+    current_turn: int
+    compactable: int
+    floor: int  # the least that compaction could reach
+
+
+class Row(Struct, frozen=True, gc=False):
+    n: int
+    request: Request
+    regime: Regime
+    outcome: Outcome
+    prompt: int | None
+    prompt_source: Source | None
+    predicted: int | None
+    max_tokens: int | None
+    max_tokens_source: Source | None
+    measured: int | None  # the harness's own idea of the prompt
+    gauge: float | None  # the share shown as used
+    compacted: bool
+    meter: Meter
+    split: Split | None
+    kinds: tuple[int, ...]  # tokens of the history by ItemKind, in that type's order
+    spike: bool  # a count that jumped for this request alone
+
+    @property
+    def turn(self) -> int:
+        return self.request.turn
+
+    @property
+    def where(self) -> Where:
+        return self.request.where
+
+    @property
+    def counted(self) -> bool:
+        return self.prompt_source in ("log", "provider")
+
+    @property
+    def overflowed(self) -> bool:
+        return self.outcome == "rejected" and self.request.error is not None and self.request.error.kind == "overflow"
+
+    @property
+    def answer_kept(self) -> bool:
+        return self.request.accepted and not self.request.reply_lost
+
+    @property
+    def true_room(self) -> int | None:
+        ceiling = self.regime.budget.ceiling
+        return None if ceiling is None or self.prompt is None else ceiling.value - self.prompt
+
+
+class Attempt(Struct, frozen=True):
+    """A compaction in its place: just before request `n`, which may never have been sent."""
+
+    n: int
+    compaction: Compaction
+    regime: Regime
+    prompt: int | None  # our estimate, when it began
+    measured: int | None
+    after: int | None = None  # the next prompt
+    summary: int | None = None  # its tokens
+    dropped_request: bool = False  # in mid-turn, it took the user's own request out of the history
+
+    @property
+    def where(self) -> Where:
+        return self.compaction.where
+
+    @property
+    def failed(self) -> bool:
+        return self.compaction.failure is not None
+
+    @property
+    def still_over(self) -> bool:
+        trigger = self.regime.budget.trigger
+        return not self.failed and trigger is not None and self.after is not None and self.after >= trigger.value
+
+
+class Blocked(Struct, frozen=True):
+    n: int
+    block: Block
+
+    @property
+    def where(self) -> Where:
+        return self.block.where
+
+
+Moment = Row | Attempt | Blocked
+
+
+class Sized(Struct, frozen=True, gc=False):
+    """An item in the provider's tokens, and the first request that held it."""
+
+    item: Item
+    tokens: int
+    n: int
+    counted: bool  # as its share of a counted step, and not by estimate
+
+
+class Part(Struct, frozen=True):
+    kind: ItemKind | Literal["images", "unlogged", "unexplained"]
+    tool: str | None
+    tokens: int
+    items: int
+
+
+class PinnedTurn(Struct, frozen=True):
+    turn: int
+    pins: int
+    kinds: tuple[ItemKind, ...]
+    pinned_tokens: int
+    messages: int
+    tokens: int
+    where: Where  # its first pin
+
+
+class Contents(Struct, frozen=True):
+    """What one request's prompt was made of. The parts add up to it."""
+
+    n: int
+    prompt: int
+    counted: bool
+    parts: tuple[Part, ...]  # largest first
+    largest: tuple[Sized, ...]
+
+
+class Pins(Struct, frozen=True):
+    """The pinned messages at the request where they held the most."""
+
+    n: int
+    turns: tuple[PinnedTurn, ...]
+    earlier_turns: int
+
+
+class Facts(Struct, frozen=True):
+    peak_prompt: int | None
+    accepted_requests: int
+    rejected_requests: int
+    compactions_ok: int
+    compactions_failed: int
+
+
+class Timeline(Struct, frozen=True):
+    header: Header
+    rows: tuple[Row, ...]
+    attempts: tuple[Attempt, ...]
+    moments: tuple[Moment, ...]  # rows, attempts and blocks together, in order
+    regimes: tuple[Regime, ...]
+    sized: dict[int, Sized]  # by item id
+    unlogged: int | None  # system prompt and tools that the log does not hold; None if it cannot tell
+    contents: Contents | None
+    pins: Pins | None
+    notes: tuple[str, ...]  # what was dropped or assumed
+
+    @property
+    def facts(self) -> Facts:
+        accepted = [row for row in self.rows if row.request.accepted]
+        failed = sum(attempt.failed for attempt in self.attempts)
+        return Facts(
+            max((row.request.usage.prompt for row in accepted if row.request.usage and not row.spike), default=None),
+            len(accepted),
+            sum(row.outcome == "rejected" for row in self.rows),
+            len(self.attempts) - failed,
+            failed,
+        )
+
+    @property
+    def focus(self) -> Regime:
+        """The regime of the first failure, else of the last request."""
+        for moment in self.moments:
+            if is_failure(moment) and not isinstance(moment, Blocked):
+                return moment.regime
+        return self.rows[-1].regime if self.rows else self.regimes[-1]
+
+    @property
+    def closing_failures(self) -> list[Moment]:
+        """The context failures after the last answer that was kept, unless a good compaction closes the log."""
+        failures: list[Moment] = []
+        for moment in reversed(self.moments):
+            if isinstance(moment, Row) and moment.answer_kept:
+                break
+            if is_failure(moment):
+                failures.append(moment)
+            elif isinstance(moment, Attempt) and not failures:
+                break
+        return failures[::-1]
+
+    @property
+    def version_caveat(self) -> str | None:
+        """Which rules were used, where they may not be this version's own."""
+        policy = self.focus.policy
+        if self.header.version_note or policy.version in policy.checked or not policy.checked:
+            return self.header.version_note
+        return f"{policy.title} {policy.version} was not checked; the rules are those of {policy.checked[-1]}."
+
+    def row(self, n: int) -> Row | None:
+        return self.rows[n - 1] if 0 < n <= len(self.rows) else None
+
+
+def is_failure(moment: Moment) -> bool:
+    if isinstance(moment, Row):
+        return moment.outcome in ("rejected", "relabelled")
+    return moment.failed if isinstance(moment, Attempt) else True

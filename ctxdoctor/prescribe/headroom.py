@@ -1,0 +1,80 @@
+"""What a fix must leave room for, and the limit that it may count on."""
+
+from itertools import groupby, pairwise
+from statistics import median
+
+from msgspec import Struct
+
+from ctxdoctor.model.figures import LARGEST_COUNT
+from ctxdoctor.model.policy import Meter, Policy
+from ctxdoctor.model.timeline import Regime, Timeline
+from ctxdoctor.replay.limit import Limit, refused_for_bytes
+
+MOST_HEADROOM = 0.3  # of the limit; one giant paste must not set the budget for every session after it
+
+
+class Headroom(Struct, frozen=True):
+    step: int = 0  # the largest growth from one request to the next
+    turn: int = 0  # and within one turn
+    miss: int = 0  # the most that the harness's measure fell short of a prompt
+    drift: float = 0  # its usual shortfall, as a share of the measure
+
+    def over(self, policy: Policy, trigger: int) -> int:
+        """How far a prompt can pass the trigger before the harness notices."""
+        checks_in_mid_turn = policy.compacts(Meter(LARGEST_COUNT, total=LARGEST_COUNT, anchor_total=LARGEST_COUNT))
+        return (self.step if checks_in_mid_turn else self.turn) + round(self.drift * trigger)
+
+
+def headroom_of(timeline: Timeline) -> Headroom:
+    rows = [row for row in timeline.rows if row.prompt and not row.spike]
+    growth = [(b.turn, max(0, (b.prompt or 0) - (a.prompt or 0))) for a, b in pairwise(rows)]
+    turns = [sum(step for _, step in steps) for _, steps in groupby(growth, lambda step: step[0])]
+    measured = [(row.prompt or 0, row.measured) for row in rows if row.counted and row.measured and row.meter.counted]
+    peak = max((prompt for prompt, _ in measured), default=0)
+    ratios = [prompt / measure for prompt, measure in measured if 2 * prompt >= peak]
+    drifts = ratios and timeline.focus.policy.measures_whole_prompt
+    return Headroom(
+        max((step for _, step in growth), default=0),
+        max(turns, default=0),
+        max((max(0, prompt - measure) for prompt, measure in measured), default=0),
+        max(0, median(ratios) - 1) if drifts else 0,
+    )
+
+
+def leaves_room(policy: Policy, limit: Limit, headroom: Headroom, server_reserve: int | None = None) -> bool:
+    """Whether the worst prompt that can slip past the trigger still fits, and so does the request to summarise it."""
+    limits, widest = policy.limits, limit.ceiling(0)
+    if widest is None:
+        return True
+    if limits.trigger is None or limits.auto_compaction is False:
+        return False
+    trigger = limits.trigger.value
+    worst = trigger + min(headroom.over(policy, trigger), round(MOST_HEADROOM * widest))
+    if limits.clamp == "margin":  # it sees the step coming, and only its miscount is left
+        sends = limit.fits(trigger + min(headroom.miss, worst - trigger), policy.max_tokens(Meter.at(trigger)))
+    else:
+        sends = limit.fits(worst, limits.reserve.value if limits.reserve else server_reserve)
+    summary = None if policy.trims_summary_request else policy.summary_request(worst, worst - (limits.keep or 0))
+    return sends and limit.fits(worst, 0) and (summary is None or limit.fits(*summary))
+
+
+def proven_limit(timeline: Timeline, regime: Regime, headroom: Headroom) -> Limit:
+    """The least generous limit that agrees with the log, so that a fix holds whichever is true."""
+    seen, budget, elsewhere = regime.provider, regime.budget, regime.setup.elsewhere
+    if seen.stated and not refused_for_bytes(timeline, regime):
+        if seen.checks == "prompt":
+            return Limit(seen.stated.value, None, f"accepts a prompt up to {seen.stated.value:,}")
+        return Limit(None, seen.stated.value, f"accepts prompt + max_tokens up to {seen.stated.value:,}")
+    if seen.accepted and (seen.refused or refused_for_bytes(timeline, regime)):
+        prompt = None if seen.checks == "sum" else seen.accepted
+        return Limit(prompt, seen.accepted_sum, "accepts no more than the log shows that it did")
+    window = budget.window.value if budget.window else 0
+    if seen.accepted > window:
+        declared = int(elsewhere.window.value) if elsewhere and isinstance(elsewhere.window.value, int) else 0
+        known = max(seen.accepted, declared)
+        return Limit(known if window else None, None, f"accepts a prompt up to {known:,}")
+    # Nothing was refused, so today's budget may stand; a fix just must not ask for more than it and the window.
+    trigger = budget.trigger.value if budget.trigger else 0
+    today = trigger + headroom.over(regime.policy, trigger)
+    total = today + max(budget.reserve.value if budget.reserve else 0, regime.policy.limits.summary_limit or 0)
+    return Limit(max(window, today), max(window, total), f"is taken to have the assumed window, {window:,}")

@@ -1,0 +1,87 @@
+"""Changes as text in the config's own syntax."""
+
+import json
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from pathlib import PurePath
+from typing import Any
+
+from ctxdoctor.model.diagnosis import Change, Patch
+from ctxdoctor.model.events import Setup
+from ctxdoctor.model.figures import Value
+from ctxdoctor.model.knobs import ConfigPath, Knob, Match, Syntax
+
+LINE = 64  # columns that a snippet has on the screen
+
+
+def changes_of(values: Mapping[Knob, Value], setup: Setup) -> tuple[Change, ...]:
+    changes = []
+    for knob, value in values.items():
+        old = setup.config.get(knob.key)
+        written = str(value).lower() if knob.quoted else value
+        changes.append(Change(knob, written, _file(knob, setup), old))
+    return tuple(changes)
+
+
+def _file(knob: Knob, setup: Setup) -> str:
+    """The file that has the setting now; else one of that name that this session's config was read from."""
+    old = setup.config.get(knob.key)
+    files = [old.file if old else None, setup.config_file, *(setting.file for setting in setup.config.values())]
+    stem = PurePath(knob.file).stem
+    return next((file for file in files if file and PurePath(file).stem == stem), knob.file)
+
+
+def patches_of(changes: Iterable[Change]) -> tuple[Patch, ...]:
+    patches = []
+    for (file, syntax), group in groupby(sorted(changes, key=_place), _place):
+        document: Any = None
+        for change in group:
+            for name, value in (*change.knob.companions, (change.knob.path[-1], change.value)):
+                document = _merged(document, (*change.knob.path[:-1], name), value)
+        patches.append(Patch(file, syntax, _written(document, syntax)))
+    return tuple(patches)
+
+
+def _place(change: Change) -> tuple[str, Syntax]:
+    return change.file, change.knob.syntax
+
+
+def _merged(node: Any, path: ConfigPath, value: Value) -> Any:
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if isinstance(step, Match):
+        entries = node or []
+        entry = next((entry for entry in entries if entry[step.field] == step.value), {step.field: step.value})
+        return [*(other for other in entries if other is not entry), _merged(entry, rest, value)]
+    table = node or {}
+    return {**table, step: _merged(table.get(step), rest, value)}
+
+
+def _written(document: Any, syntax: Syntax) -> str:
+    if syntax == "yaml":
+        import yaml
+
+        return yaml.safe_dump(document, sort_keys=False, allow_unicode=True).rstrip()
+    if syntax == "toml":
+        import tomli_w
+
+        return tomli_w.dumps(document).rstrip()
+    if syntax == "env":
+        return "\n".join(f"{name}={json.dumps(value).strip(chr(34))}" for name, value in document.items())
+    return _json(document, 0, 0)
+
+
+def _json(node: Any, indent: int, used: int) -> str:
+    """On as few lines as fit the screen, where `indent=` would take a line for every bracket."""
+    flat = json.dumps(node, ensure_ascii=False)
+    if indent + used + len(flat) <= LINE or not isinstance(node, dict | list):
+        return flat
+    if isinstance(node, list):
+        return f"[{', '.join(_json(entry, indent, used + 1) for entry in node)}]"
+    keys = {key: f"{json.dumps(key, ensure_ascii=False)}: " for key in node}
+    if len(node) == 1 and indent + used + len(*keys.values()) <= LINE // 2:
+        ((key, label),) = keys.items()
+        return f"{{{label}{_json(node[key], indent, used + len(label) + 1)}}}"
+    lines = [f"{' ' * (indent + 2)}{label}{_json(node[key], indent + 2, len(label))}" for key, label in keys.items()]
+    return "{\n" + ",\n".join(lines) + "}"

@@ -1,0 +1,93 @@
+"""Whether a session that ends in failure can go on, tried on the history that it ends with."""
+
+from ctxdoctor.model.diagnosis import Prescription, Rescue
+from ctxdoctor.model.events import Item, Size
+from ctxdoctor.model.policy import Policy
+from ctxdoctor.model.timeline import Row, Sized
+from ctxdoctor.model.wording import about, capital, sentences
+from ctxdoctor.prescribe.advice import NARROWER_TASK
+from ctxdoctor.prescribe.trial import Trial
+from ctxdoctor.replay.limit import likely_limit
+from ctxdoctor.replay.simulator import Simulator
+from ctxdoctor.replay.steps import FIRST_SPARE_ID, Step
+from ctxdoctor.replay.walk import history_at
+
+NEXT_PROMPT = 50  # tokens
+
+
+def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Rescue:
+    timeline = trial.timeline
+    today = trial.search.policy
+    controls = today.controls
+    if timeline.header.role == "subagent":
+        return Rescue("new-session", "" if prescription.advice == NARROWER_TASK else NARROWER_TASK)
+    if timeline.rows:
+        reloaded = "carry on in the same session; no restart" if controls.reloads_config else controls.resume
+        apply = f"{'Then ' + reloaded if not prescription.in_place else capital(reloaded)}." if reloaded else ""
+        if fixed and reloaded and _answers(trial, fixed):
+            return Rescue(
+                "fix", sentences(apply, "" if prescription.in_place else "Retrying without the fix will not help.")
+            )
+        if controls.compact and fixed and reloaded and _answers(trial, fixed, by_hand=True):
+            return Rescue("compact", f"{apply} Run {controls.compact} before your next prompt.")
+        if controls.compact and _answers(trial, today, by_hand=True):
+            return Rescue("compact", f"To save this session, run {controls.compact} in it.")
+        if found := _roomier_route(trial) or _provider_recovers(trial) or _rewind(trial):
+            return found
+    start = f" ({controls.new_session})" if controls.new_session else ""
+    return Rescue("new-session", f"This session cannot shrink any more: start a new one{start}.")
+
+
+def _answers(trial: Trial, policy: Policy, *, by_hand: bool = False) -> bool:
+    """Whether one more short prompt gets an answer, if need be after a recovery."""
+    timeline, last = trial.timeline, trial.timeline.rows[-1]
+    history = history_at(trial.session.events, timeline.sized, timeline.unlogged or 0, policy, None)
+    unexplained = (last.prompt or 0) - sum(last.kinds) - history.unlogged
+    if not timeline.sized:
+        history.add(Sized(Item(0, "assistant", Size(4 * unexplained, 4 * unexplained)), unexplained, 0, False))
+        unexplained = 0
+    simulator = Simulator(trial.script, history, likely_limit(timeline, last.regime), unexplained)
+    prompt = Item(FIRST_SPARE_ID - 1, "user", Size(4 * NEXT_PROMPT, 4 * NEXT_PROMPT), turn=last.turn + 1)
+    step = Step(last, prompt.turn, (Sized(prompt, NEXT_PROMPT, last.n + 1, False),), 0, by_hand, projected=True)
+    sent = simulator.take(step)
+    if sent.outcome == "rejected" and history.compacted:
+        sent = simulator.take(Step(last, prompt.turn, (), 0, projected=True))
+    # One answer that is followed by the same failure saves nothing.
+    return sent.outcome == "ok" and not any(c.failure not in (None, "over-trigger") for c in simulator.compactions)
+
+
+def _roomier_route(trial: Trial) -> Rescue | None:
+    last, controls = trial.timeline.rows[-1], trial.search.policy.controls
+    for regime in reversed(trial.timeline.regimes):
+        window = regime.budget.window
+        if regime.route != last.regime.route and controls.compact and window and window.value > (last.prompt or 0):
+            return Rescue(
+                "switch-back", f"To save this session, switch back to {regime.route} and run {controls.compact} there."
+            )
+    return None
+
+
+def _provider_recovers(trial: Trial) -> Rescue | None:
+    controls = trial.search.policy.controls
+    if not (trial.script.summaries_fail and controls.compact):
+        return None
+    return Rescue(
+        "compact", f"The history is intact: run {controls.compact} once summaries work again, or on another model."
+    )
+
+
+def _rewind(trial: Trial) -> Rescue | None:
+    """To the newest turn that began with room to spare, since the last compaction."""
+    timeline, controls = trial.timeline, trial.search.policy.controls
+    limit, step = likely_limit(timeline, timeline.rows[-1].regime), min(trial.search.headroom.step, 20_000)
+    later: Row | None = None
+    for row in reversed(timeline.rows) if controls.rewind else ():
+        ends_a_turn = later is not None and later.turn > row.turn and row.answer_kept
+        if later and ends_a_turn and limit.fits((row.prompt or 0) + step, row.max_tokens):
+            advice = (
+                f"To save this session, rewind ({controls.rewind}) to before turn {later.turn}, at "
+                f"{about(row.prompt or 0)} tokens."
+            )
+            return Rescue("rewind", advice)
+        later = row
+    return None

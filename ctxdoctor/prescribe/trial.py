@@ -1,0 +1,109 @@
+"""Puts candidate fixes through the what-if."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ctxdoctor.model.figures import Settings, value_of
+from ctxdoctor.model.policy import Policy, PolicyLookup
+from ctxdoctor.model.session import Session
+from ctxdoctor.model.timeline import Regime, Timeline
+from ctxdoctor.model.whatif import WhatIf
+from ctxdoctor.prescribe.headroom import headroom_of, leaves_room, proven_limit
+from ctxdoctor.prescribe.search import Candidate, Search, Values
+from ctxdoctor.replay.limit import Limit, likely_limit
+from ctxdoctor.replay.steps import Script, script_of
+from ctxdoctor.replay.whatif import Run
+
+MOST_RUNS = 12
+NEXT_TRY = 0.85  # of a trigger that failed
+
+
+class Trial:
+    """One session's failure, and the means to test a cure for it."""
+
+    def __init__(self, session: Session, timeline: Timeline, find_policy: PolicyLookup) -> None:
+        self.session = session
+        self.timeline = timeline
+        self.regime = timeline.focus
+        self.last_failure: WhatIf | None = None
+        self._find_policy = find_policy
+        headroom, reserve = headroom_of(timeline), self.regime.budget.reserve
+        self.search = Search(
+            _as_configured_today(self.regime),
+            self.regime.setup,
+            proven_limit(timeline, self.regime, headroom),
+            headroom,
+            max((row.request.usage.output for row in timeline.rows if row.request.usage), default=0),
+            reserve.value if reserve else None,
+        )
+
+    @cached_property
+    def script(self) -> Script:
+        return script_of(self.session, self.timeline)
+
+    def proof(self, policy: Policy, label: str, limit: Limit | None = None) -> WhatIf | None:
+        """The what-if with this policy on the failing route, if nothing fails in it."""
+
+        def stage(regime: Regime) -> tuple[Policy, Limit]:
+            if regime.route == self.regime.route:
+                return policy, limit or self.search.limit
+            return regime.policy, likely_limit(self.timeline, regime)
+
+        run = Run(self.script, stage)
+        survived = run.survives(self.regime)
+        if not survived:
+            self.last_failure = run.result(label)
+        return run.result(label) if survived else None
+
+    def mended(self) -> WhatIf | None:
+        """The proof for today's config, if that differs from the session's and cures it."""
+        today = self.search.policy
+        if _figures(today) == _figures(self.regime.policy):
+            return None
+        return self.proof(today, "today's config", likely_limit(self.timeline, self.regime))
+
+    def best(self, needed: Values, above: int = 0) -> tuple[Candidate, WhatIf] | None:
+        too_high: dict[tuple[object, ...], float] = {}
+        runs = 0
+        for candidate in self.search.candidates(needed):
+            if above < candidate.trigger < too_high.get(candidate.family, float("inf")):
+                label = " ".join(f"{knob.key}={str(value).lower()}" for knob, value in candidate.values.items())
+                if proof := self.proof(candidate.policy, label):
+                    return candidate, proof
+                too_high[candidate.family] = NEXT_TRY * candidate.trigger
+                if (runs := runs + 1) == MOST_RUNS:
+                    break
+        return None
+
+    def upgrade(self) -> tuple[Policy, WhatIf, bool] | None:
+        """The first later version that gets through, and whether it also leaves headroom."""
+        policy, found = self.search.policy, None
+        while policy.upgrade:
+            policy = self._find_policy(f"{policy.name}@{policy.upgrade}", policy.settings, policy.route)
+            if proof := self.proof(policy, policy.id):
+                roomy = leaves_room(policy, self.search.limit, self.search.headroom, self.search.server_reserve)
+                found = (policy, proof, roomy) if roomy or found is None else found
+                if roomy:
+                    break
+        return found
+
+    def cap_prompt(self, tokens: int) -> None:
+        """Takes a limit that the provider applies without ever refusing."""
+        self.search = replace(self.search, limit=Limit(tokens, None, f"keeps {tokens:,} tokens of a prompt"))
+
+
+def _as_configured_today(regime: Regime) -> Policy:
+    settings = regime.policy.settings
+    flags = {key: setting for key, setting in settings.values.items() if setting.source == "flag"}
+    return regime.policy.under(
+        Settings(
+            {**settings.values, **regime.setup.config, **flags}, settings.unknown if not regime.dropped else frozenset()
+        )
+    )
+
+
+def _figures(policy: Policy) -> tuple[object, ...]:
+    limits = policy.limits
+    sizes = map(value_of, (limits.window, limits.reserve, limits.trigger))
+    return (*sizes, limits.auto_compaction, limits.summary_limit, limits.keep)

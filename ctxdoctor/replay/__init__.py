@@ -1,0 +1,1 @@
+"""Session + policy -> one row per request; and the same steps again under other rules."""

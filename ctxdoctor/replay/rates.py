@@ -1,0 +1,62 @@
+"""How many of the provider's tokens a text takes, as far as this session has shown."""
+
+from ctxdoctor.model.events import Item
+
+START_RATE = 0.28  # tokens per byte of code and tool output, before anything is known
+START_WEIGHT = 1_500  # the bytes' worth of trust that the starting rate, and a tool's inherited one, get
+MEMORY = 0.93  # of what earlier steps showed, kept at each new one
+SMALL_STEP = 500  # bytes; below it a step shows the framing around a message, above it the rate
+START_FRAMING = 8.0
+START_IMAGE = 1_200.0
+
+
+def weight(item: Item) -> float:
+    """Bytes, with text outside ASCII counted more: tokenizers have fewer long tokens for it."""
+    size = item.size
+    return size.bytes + (size.bytes - size.chars) / 2
+
+
+class Rates:
+    def __init__(self) -> None:
+        self.framing = START_FRAMING
+        self._image = START_IMAGE
+        self._overall = (START_RATE * START_WEIGHT, float(START_WEIGHT))  # tokens, weight
+        self._by_source: dict[str, tuple[float, float]] = {}
+        self._cl100k = (0.0, 0.0)  # provider tokens, cl100k tokens
+        self._framings: list[float] = []
+
+    def estimate(self, item: Item) -> float:
+        size = item.size
+        if size.tokens is not None and self._cl100k[1]:
+            text = size.tokens * self._cl100k[0] / self._cl100k[1]
+        elif size.tokens is not None:
+            text = size.tokens
+        else:
+            rate = self._overall[0] / self._overall[1]
+            if own := self._by_source.get(item.tool or item.kind):
+                rate = (own[0] + rate * START_WEIGHT) / (own[1] + START_WEIGHT)
+            text = weight(item) * rate
+        return text + self.framing + size.images * self._image
+
+    def learn(self, items: list[Item], tokens: int, expected: float) -> None:
+        """These items, estimated at `expected`, were counted as `tokens`."""
+        total = images = 0.0
+        largest = items[0]
+        for item in items:
+            total += weight(item)
+            images += item.size.images
+            if item.size.bytes > largest.size.bytes:
+                largest = item
+        if images:
+            self._image = max(50.0, self._image + (tokens - expected) / images)
+        elif total < SMALL_STEP:
+            self._framings = [*self._framings[-8:], self.framing + (tokens - expected) / len(items)]
+            self.framing = max(0.0, sorted(self._framings)[(len(self._framings) - 1) // 2])
+        elif (text := tokens - self.framing * len(items)) > 0:
+            self._overall = (self._overall[0] * MEMORY + text, self._overall[1] * MEMORY + total)
+            source = largest.tool or largest.kind
+            own = self._by_source.get(source, (0.0, 0.0))
+            self._by_source[source] = (own[0] * MEMORY + text, own[1] * MEMORY + total)
+            if largest.size.tokens and all(item.size.tokens is not None or not item.size.bytes for item in items):
+                cl100k = sum(item.size.tokens or 0 for item in items)
+                self._cl100k = (self._cl100k[0] * MEMORY + text, self._cl100k[1] * MEMORY + cl100k)

@@ -1,0 +1,198 @@
+"""Drops the config values and defaults that a harness's own behaviour contradicts.
+
+People edit the config after a failure, and most logs come from versions that nobody checked.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ctxdoctor.model.events import Compaction
+from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, TRIGGER, WINDOW, Setting, Settings
+from ctxdoctor.model.policy import Policy
+from ctxdoctor.replay.walk import Sent, Stretch, Tried
+
+LATE = 1.03  # times the trigger; our copy of a harness's measure is not exact enough to judge by less
+EARLY = 0.8
+CLAMPED_WITHIN = 0.03  # of the window: a request that asks for about all the room was clamped to it
+
+
+class Reconciled(Struct):
+    policy: Policy
+    dropped: dict[str, Setting] = {}
+    notes: list[str] = []
+    reserve_is_floor: bool = False  # a clamped max_tokens was above the configured reserve
+
+    def drop(self, key: str, settings: Settings) -> None:
+        old = self.policy.settings.values.get(key)
+        if old and old.source == "config":
+            self.dropped[key] = old
+        self.policy = self.policy.under(settings)
+
+
+def reconcile(stretch: Stretch) -> Reconciled:
+    """The policy that the harness really followed. Compactions that it must have tried are added to `stretch`."""
+    state = Reconciled(stretch.policy)
+    _check_reserve(stretch, state)
+    _check_switch(stretch, state)
+    _check_trigger(stretch, state)
+    _check_default_window(stretch, state)
+    return state
+
+
+def _is_open(policy: Policy, key: str) -> bool:
+    return policy.settings.source(key) in ("config", "default")
+
+
+def _check_reserve(stretch: Stretch, state: Reconciled) -> None:
+    policy = state.policy
+    reserve = policy.limits.reserve
+    if reserve is None or not _is_open(policy, MAX_OUTPUT):
+        return
+    for sent in stretch.sent():
+        error = sent.request.error
+        if not (error and error.kind == "overflow" and error.reserve and sent.request.max_tokens is None):
+            continue
+        unclamped = policy.limits.clamp == "none"
+        if error.reserve > reserve.value or (
+            unclamped and error.reserve < reserve.value and reserve.source == "config"
+        ):
+            state.drop(MAX_OUTPUT, policy.settings.changed({MAX_OUTPUT: error.reserve}, "provider"))
+            state.reserve_is_floor = not unclamped and fills_window(sent)
+            state.notes.append(
+                f"The {reserve.source} gives a reserve of {reserve.value:,}, but {policy.title} asked for "
+                f"{error.reserve:,}, so that figure is not used."
+            )
+        return
+
+
+def fills_window(sent: Sent) -> bool:
+    error, prompt = sent.request.error, sent.count.prompt
+    if not (error and error.window and error.reserve and prompt):
+        return False
+    return abs(prompt + error.reserve - error.window) <= CLAMPED_WITHIN * error.window
+
+
+def _check_switch(stretch: Stretch, state: Reconciled) -> None:
+    policy = state.policy
+    if not _is_open(policy, AUTO_COMPACTION):
+        return
+    automatic = ("auto",) if policy.recovers_when_off else ("auto", "recovery")
+    ran = any(tried.compaction.reason in automatic for tried in stretch.tried())
+    if policy.limits.auto_compaction is False and ran:
+        state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: True}, "estimate"))
+        state.notes.append("The config switches automatic compaction off, but it ran, so it was on at the time.")
+    elif policy.limits.auto_compaction and not any(stretch.tried()) and _never_recovered(stretch, policy):
+        state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: False}, "estimate"))
+        state.notes.append(
+
+                f"{policy.title} recognised the refusal and tried no compaction, so automatic compaction was off "
+                "at the time."
+
+        )
+
+
+def _never_recovered(stretch: Stretch, policy: Policy) -> bool:
+    if not (policy.recovers and policy.logs_failed_compactions) or policy.recovers_when_off:
+        return False
+    ignored = [s for s in stretch.sent() if s.request.refused and s.request.called_overflow and not s.request.inferred]
+    return len({sent.request.turn for sent in ignored}) > 1 or bool(ignored and any(_late(stretch, policy)))
+
+
+def _late(stretch: Stretch, policy: Policy) -> Iterator[Sent]:
+    """The requests before which a compaction was clearly due, and of which none is logged."""
+    trigger = policy.limits.trigger
+    if trigger is None or not policy.limits.auto_compaction:
+        return
+    line = trigger.value * LATE
+    excused = False  # harnesses pause or give up after a failure
+    for step in stretch.steps:
+        if isinstance(step, Tried):
+            excused = step.compaction.failure is not None and policy.logs_failed_compactions
+        elif isinstance(step, Sent) and (step.count.prompt or 0) > line and not (excused or step.meter.compacted):
+            measured = step.request.estimate or policy.measure(step.meter)
+            if measured > line and policy.compacts(step.meter) and not step.count.spike:
+                yield step
+
+
+def early(stretch: Stretch, policy: Policy) -> Iterator[Tried]:
+    """The automatic compactions that ran well short of the trigger."""
+    if trigger := policy.limits.trigger:
+        for tried in stretch.tried():
+            sizes = (tried.compaction.estimate or 0, tried.prompt or 0, policy.measure(tried.meter))
+            short = tried.prompt and max(sizes) < EARLY * trigger.value
+            if tried.compaction.reason == "auto" and short and not policy.compacts(tried.meter):
+                yield tried
+
+
+def _contradicted(stretch: Stretch, policy: Policy) -> bool:
+    if not policy.hides_refusals and any(early(stretch, policy)):
+        return True
+    return len(list(_late(stretch, policy))) > 1
+
+
+def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
+    policy = state.policy
+    trigger, window = policy.limits.trigger, policy.limits.window
+    if trigger is None or trigger.source == "flag":
+        return
+    if not policy.logs_failed_compactions and _failed_unseen(stretch, policy):
+        _add_unseen_attempts(stretch, policy)
+        return
+    if not _contradicted(stretch, policy):
+        return
+    settings = policy.settings
+    behaviour = f"{policy.title} did not compact at the {trigger.value:,} tokens that"
+    for key in policy.keys:
+        without = policy.under(settings.without(key))
+        if settings.source(key) == "config" and not _contradicted(stretch, without):
+            state.drop(key, without.settings)
+            state.notes.append(f"{behaviour} today's config gives, so its {key} is not used.")
+            return
+    if window and window.source in ("config", "default") and _is_open(policy, WINDOW):
+        state.drop(WINDOW, Settings(settings.without(WINDOW).values, frozenset({WINDOW, TRIGGER})))
+        origin = "today's config" if window.source == "config" else "its default window"
+        state.notes.append(f"{behaviour} {origin} gives, so the window and trigger are left unknown.")
+    else:
+        state.drop(TRIGGER, Settings(settings.values, frozenset({TRIGGER})))
+        state.notes.append(f"{behaviour} its rules give, so the trigger is left unknown.")
+
+
+def _failed_unseen(stretch: Stretch, policy: Policy) -> bool:
+    """For a harness that logs no failed compaction: whether failures explain its silence better than other limits."""
+    if not any(_late(stretch, policy)):
+        return False
+    if any(tried.compaction.failure for tried in stretch.tried()):
+        return True
+    # A refusal that was recovered, or never recognised, has an explanation that needs no unseen failure.
+    configured = any(setting.source != "default" for setting in policy.settings.values.values())
+    return configured and not any(sent.request.refused for sent in stretch.sent())
+
+
+def _add_unseen_attempts(stretch: Stretch, policy: Policy) -> None:
+    late = {id(sent) for sent in _late(stretch, policy)}
+    steps, stretch.steps = stretch.steps, []
+    for step in steps:
+        if isinstance(step, Sent) and id(step) in late and not (stretch.steps and isinstance(stretch.steps[-1], Tried)):
+            why = f"one was due and the prompt did not shrink, and {policy.title} logs only those that succeed"
+            request = step.request
+            unseen = Compaction(request.turn, request.where, request.time, "auto", "unknown", inferred=why)
+            stretch.steps.append(Tried(unseen, step.count.prompt, step.meter))
+        stretch.steps.append(step)
+
+
+def _check_default_window(stretch: Stretch, state: Reconciled) -> None:
+    """A default window that prompts passed, with no reaction from the harness, was not the one in force."""
+    policy = state.policy
+    window = policy.limits.window
+    if window is None or window.source != "default" or policy.limits.auto_compaction is False:
+        return
+    above = [
+        s for s in stretch.sent() if s.request.usage and s.request.usage.prompt > window.value and not s.count.spike
+    ]
+    reacted = any(sent.request.called_overflow for sent in above) or any(
+        tried.compaction.reason != "manual" and (tried.prompt or 0) > window.value for tried in stretch.tried()
+    )
+    if above and not reacted and (policy.limits.trigger is None or policy.version not in policy.checked):
+        state.drop(WINDOW, Settings(policy.settings.values, frozenset({WINDOW, TRIGGER})))
+        state.notes.append(f"Prompts passed the default window of {window.value:,} unhindered, so it is not used.")

@@ -1,0 +1,141 @@
+"""Plays a harness: takes steps, compacts by its policy, and meets a provider's limit."""
+
+from itertools import count
+
+from ctxdoctor.model.events import CompactionFailure, CompactionReason, HistoryEdit, Item, Size
+from ctxdoctor.model.policy import Entry, Meter, Policy
+from ctxdoctor.model.timeline import Outcome, Sized
+from ctxdoctor.model.whatif import WhatIfCompaction, WhatIfRow
+from ctxdoctor.replay.history import History
+from ctxdoctor.replay.limit import Limit
+from ctxdoctor.replay.steps import FIRST_SPARE_ID, Script, Step
+
+
+class Simulator:
+    def __init__(self, script: Script, history: History, limit: Limit, unexplained: int = 0) -> None:
+        self.history = history
+        self.limit = limit
+        self.rows: list[WhatIfRow] = []
+        self.compactions: list[WhatIfCompaction] = []
+        self.cut_replies = 0
+        self.blocked_by_pins = False
+        self._script = script
+        self._unexplained = unexplained
+        self._sized: dict[int, Sized] = {}
+        self._ids = count(FIRST_SPARE_ID)
+
+    @property
+    def prompt(self) -> int:
+        return max(1, self.history.unlogged + self.history.tokens + self._unexplained)
+
+    def take(self, step: Step) -> WhatIfRow:
+        for change in step.changes:
+            if isinstance(change, HistoryEdit):
+                resized = tuple(pair for pair in change.resized if pair[0] in self._sized)
+                self.history.edit(HistoryEdit(change.reason, dropped=change.dropped, resized=resized), self._sized)
+            elif change.item.id not in self.history.entries:
+                self._sized[change.item.id] = change
+                self.history.add(change)
+        self._unexplained += step.unexplained
+        policy, held_back = self.history.policy, False
+        if step.by_hand:
+            self.compact(step, "manual")
+        elif policy.limits.auto_compaction and policy.compacts(self.history.meter(step.turn)):
+            held_back = self.compact(step, "auto") not in (None, "over-trigger") and policy.failed_compaction_ends_turn
+        return self._send(step, held_back)
+
+    def _send(self, step: Step, held_back: bool) -> WhatIfRow:
+        history, prompt = self.history, self.prompt
+        policy, meter = history.policy, history.meter(step.turn)
+        limits, usage = policy.limits, step.row.request.usage
+        max_tokens = self._max_tokens(step, meter)
+        outcome: Outcome = "ok"
+        if held_back or (limits.block and policy.measure(meter) >= limits.block):
+            outcome = "error"
+        elif not self.limit.fits(prompt, max_tokens):
+            outcome = "rejected"
+        elif usage and policy.relabels(prompt, step.row.request.finish):
+            outcome = "relabelled"
+        reserve = limits.reserve.value if limits.reserve else max_tokens
+        trigger = limits.trigger.value if limits.trigger else None
+        ceiling = self.limit.ceiling(reserve)
+        row = WhatIfRow(
+            len(self.rows) + 1,
+            step.turn,
+            prompt,
+            max_tokens,
+            ceiling,
+            trigger,
+            outcome,
+            meter.compacted,
+            step.projected,
+        )
+        self.rows.append(row)
+        if outcome in ("ok", "relabelled") and step.row.request.accepted:
+            history.sent(step.turn, prompt, usage.output if usage else 0)
+            self.cut_replies += bool(usage and max_tokens and usage.output > max_tokens and not step.projected)
+        else:
+            history.sent(step.turn)
+        recognised = outcome == "relabelled" or (outcome == "rejected" and _recognises(policy, step))
+        if recognised and policy.recovers and (limits.auto_compaction or policy.recovers_when_off):
+            self.compact(step, "recovery")
+        return row
+
+    def _max_tokens(self, step: Step, meter: Meter) -> int | None:
+        """Where the harness names none, a server may hold back a default of its own."""
+        asked, reserve = self.history.policy.max_tokens(meter), step.row.regime.budget.reserve
+        return reserve.value if asked is None and reserve and reserve.source == "provider" else asked
+
+    def compact(self, step: Step, reason: CompactionReason) -> CompactionFailure | None:
+        before = self.prompt
+        failure = self._cut(step, emergency=reason == "recovery")
+        policy, after = self.history.policy, self.prompt
+        if failure is None and policy.limits.trigger and after >= policy.limits.trigger.value:
+            failure = "over-trigger"
+        if failure in ("no-gain", "over-trigger") and policy.limits.keep:
+            split = self.history.split(after, step.turn)
+            self.blocked_by_pins |= split.pinned + split.locked > policy.limits.keep
+        self.compactions.append(WhatIfCompaction(len(self.rows) + 1, reason, before, after, failure, step.projected))
+        return failure
+
+    def _cut(self, step: Step, *, emergency: bool) -> CompactionFailure | None:
+        history, script = self.history, self._script
+        plan = history.policy.plan(list(history.entries.values()), history.meter(step.turn), emergency)
+        kept = list(plan.kept)
+        removed = history.tokens - sum(entry.tokens for entry in kept)
+        if plan.summarises:
+            removed += max(0, self._unexplained - script.left_unexplained)
+            if failure := self._summary_fails(removed):
+                return failure
+            item = Item(next(self._ids), "summary", Size(4 * script.summary, 4 * script.summary, script.summary))
+            kept.insert(0, Entry(item, history.policy.estimate(item), script.summary))
+            removed -= script.summary
+        if removed <= 0:
+            return "no-gain"
+        if plan.summarises:
+            self._unexplained = min(max(0, self._unexplained), script.left_unexplained)
+        history.replace_with(kept)
+        history.forget_count()
+        history.compacted = True
+        return None
+
+    def _summary_fails(self, summarised: int) -> CompactionFailure | None:
+        policy = self.history.policy
+        request = policy.summary_request(self.prompt, summarised)
+        if request and not policy.trims_summary_request and not self.limit.fits(*request):
+            return "too-long"
+        if request and policy.discards_relabelled and policy.relabels(request[0], "stop"):
+            return "relabelled"
+        if policy.limits.summary_limit and self._script.summary > policy.limits.summary_limit:
+            return "cut-off"
+        return self._script.summaries_fail
+
+
+def _recognises(policy: Policy, step: Step) -> bool:
+    """By this route's own refusal where the step has one, since wordings differ."""
+    request = step.row.request
+    if not (request.refused and request.error):
+        return True
+    if policy.id == step.row.regime.policy.id or not request.error.phrase:
+        return request.called_overflow is not False
+    return policy.calls_overflow(request.error.phrase, request.error.status)

@@ -1,0 +1,190 @@
+"""Sizes every prompt and item in the provider's tokens. Its count is the anchor, and estimates only fill the gaps."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from ctxdoctor.model.events import REPLY_KINDS, Compaction, HistoryEdit, Item, Request, Size, Usage
+from ctxdoctor.model.figures import Source
+from ctxdoctor.model.session import Session
+from ctxdoctor.model.timeline import Sized
+from ctxdoctor.replay.rates import Rates
+
+SPIKE = 1.5  # times the prediction, and times the next count
+MOST_PER_IMAGE = 6_000
+MOST_FRAMING = 150
+LEAST_SHARE = 0.2  # of its estimate; a step smaller than that means that something else left the prompt
+LARGE_EDIT = 0.05  # of the prompt; past it, the error in what left would drown the size of what came
+
+
+class Count(Struct, gc=False):
+    prompt: int | None
+    source: Source | None
+    predicted: int | None
+    spike: bool = False
+
+
+class Sizing(Struct, frozen=True):
+    sized: dict[int, Sized]
+    counts: list[Count]  # one per request
+    before_compactions: list[int | None]
+    unlogged: int | None
+
+
+def rescaled(tokens: int, old: Size, new: Size) -> int:
+    """The provider's tokens for an item whose text was shortened or restored."""
+    if old.tokens and new.tokens is not None:
+        return tokens * new.tokens // old.tokens
+    return tokens * new.bytes // old.bytes if old.bytes else min(tokens, new.bytes)
+
+
+def size_session(session: Session) -> Sizing:
+    sizer = _Sizer(session.header.inherited)
+    for event in session.events:
+        if isinstance(event, Item):
+            sizer.add(event)
+        elif isinstance(event, Request):
+            sizer.request(event)
+        elif isinstance(event, HistoryEdit):
+            sizer.edit(event)
+        elif isinstance(event, Compaction):
+            sizer.compaction(event)
+    sizer.settle()
+    return Sizing(sizer.sized, sizer.counts, sizer.before_compactions, sizer.unlogged)
+
+
+class _Sizer:
+    def __init__(self, inherited: bool) -> None:
+        self.sized: dict[int, Sized] = {}
+        self.counts: list[Count] = []
+        self.before_compactions: list[int | None] = []
+        self.unlogged: int | None = None
+        self._inherited = inherited
+        self._rates = Rates()
+        self._live: dict[int, int] = {}  # tokens by item id, but for those still pending
+        self._total = 0
+        self._remainder: int | None = None  # the last count, less the items in it
+        self._base = 0  # the remainder that a compaction leaves
+        self._reply: list[Item] = []  # pending: the reply to the last counted request
+        self._inputs: list[Item] = []  # pending: all else since
+        self._usage: Usage | None = None  # of the request that `_reply` answers
+        self._moved = 0  # tokens that edits have taken out or put back since the last count
+        self._cut = False  # a compaction has changed the history since then
+        self._last: Count | None = None
+
+    def add(self, item: Item) -> None:
+        answers = self._usage is not None and self._usage.output > 0 and item.kind in REPLY_KINDS
+        (self._reply if answers else self._inputs).append(item)
+
+    def compaction(self, compaction: Compaction) -> None:
+        self.settle()
+        known = bool(self.sized) and self._remainder is not None
+        self.before_compactions.append(self._total + (self._remainder or 0) if known else compaction.estimate)
+
+    def edit(self, edit: HistoryEdit) -> None:
+        touched = {*edit.dropped, *(item_id for item_id, _ in edit.resized)}
+        if edit.live is not None or any(item.id in touched for item in self._inputs):
+            self.settle()
+        else:
+            self._settle_reply()
+        before = self._total
+        if edit.live is not None:
+            self._live = {i: self._live.get(i, self.sized[i].tokens) for i in edit.live if i in self.sized}
+            self._total = sum(self._live.values())
+        for item_id in edit.dropped:
+            self._total -= self._live.pop(item_id, 0)
+        for item_id, size in edit.resized:
+            if item_id in self._live:
+                tokens = rescaled(self.sized[item_id].tokens, self.sized[item_id].item.size, size)
+                self._total += tokens - self._live[item_id]
+                self._live[item_id] = tokens
+        self._moved += abs(before - self._total)
+        if edit.reason in ("compaction", "reset") and self._remainder is not None and self._total <= before / 2:
+            self._remainder, self._cut = self._base, True
+
+    def request(self, request: Request) -> None:
+        self._settle_reply()
+        guesses = [self._rates.estimate(item) for item in self._inputs]
+        expected = sum(guesses)
+        has_text = bool(self.sized or guesses)
+        anchored = self._remainder is not None
+        predicted = max(1, round(self._total + (self._remainder or 0) + expected)) if anchored and has_text else None
+        count = _stated(request, predicted)
+        if count.prompt is not None:
+            self._anchor(count, count.prompt, guesses, expected)
+        else:
+            self._place(self._inputs, guesses, counted=False)
+            count.prompt = predicted or request.estimate or self._total or None
+            count.source = "estimate" if count.prompt else None
+        self._inputs, self._usage = [], request.usage
+        self.counts.append(count)
+
+    def _anchor(self, count: Count, prompt: int, guesses: list[float], expected: float) -> None:
+        """Shares the growth of the prompt out among the items that came, as far as their bytes can explain it."""
+        first = self._remainder is None
+        growth = prompt - self._total - (self._remainder or 0)
+        whole = not first and not self._cut and self._moved <= LARGE_EDIT * prompt
+        if whole and expected and LEAST_SHARE * expected <= growth <= _most(self._inputs):
+            if not self._moved:
+                self._rates.learn(self._inputs, growth, expected)
+            self._place(self._inputs, [guess * growth / expected for guess in guesses], counted=True)
+        else:
+            shrink = min(1.0, max(0, growth) / expected) if first and expected else 1.0
+            self._place(self._inputs, [guess * shrink for guess in guesses], counted=False)
+        self._mark_spike(prompt)
+        self._remainder = prompt - self._total
+        if first and not self._inherited:
+            self._base = self.unlogged = max(0, self._remainder)
+        elif self._cut:
+            self._base = max(0, self._remainder)
+        self._moved, self._cut, self._last = 0, False, count
+
+    def _mark_spike(self, prompt: int) -> None:
+        last = self._last
+        if last and last.prompt and last.predicted and not self._moved and last.source == "log":
+            last.spike = last.prompt > SPIKE * last.predicted and last.prompt > SPIKE * prompt >= last.predicted
+
+    def settle(self) -> None:
+        """Sizes what is pending by estimate, since no count will."""
+        self._settle_reply()
+        self._place(self._inputs, [self._rates.estimate(item) for item in self._inputs], counted=False)
+        self._inputs = []
+
+    def _settle_reply(self) -> None:
+        """A reply weighs what the provider billed for it, less any reasoning that is not sent back."""
+        reply, usage = self._reply, self._usage
+        if not reply or usage is None:
+            return
+        self._reply, self._usage = [], None
+        shown = [item for item in reply if item.kind != "reasoning"]
+        thoughts = [item for item in reply if item.kind == "reasoning"]
+        guesses = [self._rates.estimate(item) for item in shown] if len(reply) > 1 else [1.0] * len(shown)
+        expected = sum(guesses) or 1
+        if not thoughts or usage.reasoning:
+            visible = min(usage.output - usage.reasoning, _most(shown))
+        else:
+            visible = min(usage.output, round(expected)) if shown else 0
+        self._place(shown, [guess * visible / expected for guess in guesses], counted=True)
+        if thoughts:
+            self._place(thoughts, [(usage.output - visible) / len(thoughts)] * len(thoughts), counted=True)
+
+    def _place(self, items: list[Item], shares: Iterable[float], *, counted: bool) -> None:
+        n = len(self.counts) + 1
+        for item, share in zip(items, shares, strict=True):
+            tokens = self._live[item.id] = round(share)
+            self._total += tokens
+            self.sized[item.id] = Sized(item, tokens, n, counted)
+
+
+def _stated(request: Request, predicted: int | None) -> Count:
+    error = request.error
+    if request.usage:
+        return Count(request.usage.prompt, "log", predicted)
+    if error and error.prompt and error.kind == "overflow" and not error.prompt_is_bound:
+        return Count(error.prompt, "provider", predicted)
+    return Count(None, None, predicted)
+
+
+def _most(items: list[Item]) -> int:
+    """No tokenizer makes more than a token of a byte."""
+    return sum(item.size.bytes + MOST_FRAMING + item.size.images * MOST_PER_IMAGE for item in items)

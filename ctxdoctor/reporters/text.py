@@ -1,0 +1,92 @@
+"""Lines for a terminal of 80 columns. Whatever a log holds comes out as plain text."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+
+from ctxdoctor.harnesses.places import within_home
+from ctxdoctor.model.events import Where
+from ctxdoctor.model.session import Header
+
+WIDTH = 80
+# Control characters, and those that reorder or break the text around them.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def wrap(text: str, first: str = "", rest: str | None = None, tag: str = "") -> list[str]:
+    """A paragraph with a hanging indent, and `tag` flush right on its last line."""
+    rest = " " * len(first) if rest is None else rest
+    lines = textwrap.wrap(
+        plain(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
+    )
+    if tag and lines:
+        if len(lines[-1]) + len(tag) + 2 > WIDTH:
+            lines.append("")
+        lines[-1] += plain(tag).rjust(WIDTH - len(lines[-1]))
+    return lines
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    """Columns of numbers are aligned right, and an unknown value is a dash."""
+    numeric = [not any(_is_words(row[column]) for row in rows) for column in range(len(header))]
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    return [
+        "  ".join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(row, widths, numeric, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def _is_words(value: object) -> bool:
+    return isinstance(value, str) and not re.fullmatch(r"~?[\d,.]+%?|", value)
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else plain(str(value))
+
+
+def when(time: float | None) -> str:
+    if time is None:
+        return ""
+    moment = datetime.fromtimestamp(time, UTC)
+    return f"{moment.day} {moment:%b %H:%M} UTC"
+
+
+def openable(path: str) -> str:
+    """The shortest way to type a path from here."""
+    whole = Path(path)
+    if whole.is_absolute() and whole.is_relative_to(Path.home()):
+        return f"~/{whole.relative_to(Path.home()).as_posix()}"
+    return str(whole.relative_to(Path.cwd())) if whole.is_absolute() and whole.is_relative_to(Path.cwd()) else path
+
+
+def project(folder: str | None) -> str:
+    """A logged folder, short enough for a heading."""
+    inside = within_home(folder) if folder else None
+    short = (folder or "") if inside is None else f"~/{inside}".rstrip("/")
+    return short if len(short) <= 24 else PurePath(short.replace("\\", "/")).name
+
+
+def short_id(session_id: str) -> str:
+    """Enough of an id to open the session with."""
+    found = re.match(r"(?:(?:session|agent|ses)[-_])?.{8}", session_id)
+    ordered_by_time = re.match(r"01[0-9a-f]{6}-[0-9a-f]{4}-7", session_id)  # such ids start alike for a minute
+    return session_id[:13] if ordered_by_time else found[0] if found else session_id
+
+
+def pointer(where: Where, header: Header) -> str:
+    """A line or row, with its file's name if that is not the log itself."""
+    if not where.number or not 0 <= where.file < len(header.files):
+        return ""
+    file = header.files[where.file]
+    place = f"{'row' if file.table else 'line'} {where.number}"
+    return place if file.path == header.path else f"{PurePath(file.path).name} {place}"

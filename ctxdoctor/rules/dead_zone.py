@@ -1,0 +1,80 @@
+from ctxdoctor.model.timeline import Row, Timeline
+from ctxdoctor.model.wording import about, amount, counted, sentences
+from ctxdoctor.rules.common import (
+    all_inferred,
+    clearest,
+    limit_of,
+    overflows,
+    refused_for_its_reserve,
+    size,
+    states_other_window,
+    the_sum,
+)
+from ctxdoctor.rules.rule import Hit, Rule
+
+
+def fell_in(timeline: Timeline) -> list[Row]:
+    return [row for row in overflows(timeline) if _in_zone(timeline, row)]
+
+
+def _in_zone(timeline: Timeline, row: Row) -> bool:
+    regime, trigger = row.regime, row.regime.budget.trigger
+    if regime.policy.limits.clamp == "margin" or states_other_window(regime) or not refused_for_its_reserve(row):
+        return False
+    if trigger is None:  # then the sign is that the harness had not tried to compact
+        due = any(a.n <= row.n and a.compaction.reason == "auto" and a.failed for a in timeline.attempts)
+        return not due and regime.budget.window is not None
+    return (row.prompt or 0) < trigger.value
+
+
+def check(timeline: Timeline) -> Hit | None:
+    rows = fell_in(timeline)
+    if not rows:
+        return None
+    row = clearest(rows)
+    budget, name = row.regime.budget, row.regime.policy.title
+    asked = amount(row.max_tokens, row.max_tokens_source != "estimate")
+    holder = name if row.regime.policy.limits.reserve else "the provider"
+    over = (row.prompt or 0) + (row.max_tokens or 0) - (limit_of(row.regime) or 0)
+    exact = row.counted and budget.provider_window and over > 0
+    went = f"went {counted(over, 'token')} over" if exact else "did not fit"
+    if budget.auto_compaction is False:
+        unhelped = "and automatic compaction is off."
+    else:
+        unhelped = (
+            f"and {name} does not compact until {budget.trigger.value:,}."
+            if budget.trigger
+            else "too early to compact."
+        )
+    zone = None
+    if budget.ceiling and budget.trigger and budget.dead_zone:
+        sure = budget.ceiling.source != "estimate"
+        entered = next((r for r in timeline.rows if r.regime is row.regime and (r.true_room or 0) < 0), row)
+        zone = (
+            f"The ceiling, {amount(budget.ceiling.value, sure)}, is "
+            f"{f'{budget.dead_zone:,}' if sure else about(budget.dead_zone)} below the trigger: a prompt between them "
+            f"is too big to send and too small to compact. Entered at request {entered.n}."
+        )
+    return Hit(
+        "error",
+        rows,
+        f"{name} was refused at {size(row)} tokens, too big to send and too small to compact",
+        f"With {asked} tokens that {holder} holds back for the reply, a prompt of {size(row)} {went} the "
+        f"window, {unhelped}",
+        sentences(zone, f"Request {row.n} was {the_sum(row)}."),
+        inferred=all_inferred(rows) or not row.counted,
+    )
+
+
+RULE = Rule(
+    "dead-zone",
+    check,
+    meaning="The provider counts prompt + max_tokens against its window, so the largest prompt that fits, the "
+    "ceiling, is the window less the reserve. The trigger lies above that ceiling, and a request failed in between.",
+    detection="A refused prompt fitted the provider window by itself, did not fit with its max_tokens, and lay "
+    "under the trigger. It is not reported where max_tokens is clamped with a margin, or where the window is wrong.",
+    remedy="Lower the reserve or the trigger until trigger + reserve fits the window with room for one step.",
+    caveat="Where the refusal states no numbers, the prompt is our estimate and the sum check is inferred.",
+    follows=("wrong-window",),
+    knobs=(("Lower", "reserve"), ("Lower", "trigger")),
+)

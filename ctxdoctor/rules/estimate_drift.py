@@ -1,0 +1,104 @@
+from ctxdoctor.model.timeline import Row, Timeline
+from ctxdoctor.model.wording import about, counted
+from ctxdoctor.rules.common import overflows, size
+from ctxdoctor.rules.rule import Hit, Rule
+
+FAR_SHARE = 0.2
+FAR_TOKENS = 5_000
+
+
+def _drifted(row: Row) -> bool:
+    if not (row.counted and row.prompt and row.measured) or row.spike:
+        return False
+    if abs(row.prompt - row.measured) <= max(FAR_TOKENS, FAR_SHARE * row.prompt):
+        return False
+    # Without an anchor, the harness's estimate rests on text that the log may not hold.
+    return bool(row.request.estimate or (row.meter.counted and row.regime.policy.measures_whole_prompt))
+
+
+def _unwarned(row: Row) -> bool:
+    """The harness thought that it was under its trigger, and it was not."""
+    trigger = row.regime.budget.trigger
+    return bool(
+        trigger
+        and row.measured
+        and row.measured < trigger.value
+        and (not row.counted or (row.prompt or 0) >= trigger.value)
+    )
+
+
+def check(timeline: Timeline) -> Hit | None:
+    return _without_usage(timeline) or _far_apart(timeline) or _inflated(timeline)
+
+
+def _without_usage(timeline: Timeline) -> Hit | None:
+    """Only where the harness logs its estimate: a format that never holds usage says nothing of the provider."""
+    some_usage = any(row.request.usage for row in timeline.rows)
+    rows = [
+        r for r in timeline.rows if r.request.answered and not r.request.usage and (r.request.estimate or some_usage)
+    ]
+    if not rows:
+        return None
+    name = rows[0].regime.policy.title
+    refused = [row for row in overflows(timeline) if _unwarned(row) and not row.meter.counted]
+    result = (
+        f"The provider refused a request that it put at {about(refused[0].measured or 0)} tokens." if refused else ""
+    )
+    return Hit(
+        "error" if refused else "warning" if 2 * len(rows) > len(timeline.rows) else "note",
+        rows,
+        f"{name} got no token counts from the provider, and had to guess",
+        f"The provider's replies carried no token counts, so {name} had to guess the prompt's size. {result}".strip(),
+        f"{counted(len(rows), 'accepted request')} came back with no usage, which leaves {name} only its own estimate.",
+    )
+
+
+def _far_apart(timeline: Timeline) -> Hit | None:
+    rows = [row for row in timeline.rows if _drifted(row)]
+    if not rows:
+        return None
+    fatal = [row for row in rows if row.overflowed and _unwarned(row)]
+    row = fatal[0] if fatal else max(rows, key=lambda row: abs((row.prompt or 0) - (row.measured or 0)))
+    name, measured = row.regime.policy.title, row.measured or 0
+    gap = f"{abs(measured / (row.prompt or 1) - 1):.0%} too {'low' if measured < (row.prompt or 0) else 'high'}"
+    return Hit(
+        "error" if fatal else "note",
+        [row, *(other for other in rows if other is not row)],
+        f"{name}'s estimate of the prompt was {gap}",
+        f"{name} put the prompt at {about(measured)} tokens when the provider counted {size(row)}"
+        + (", so it did not compact in time." if fatal else "."),
+        f"At request {row.n} {name} estimated {about(measured)} tokens and the provider counted {size(row)}: {gap}.",
+        inferred=not row.request.estimate,
+    )
+
+
+def _inflated(timeline: Timeline) -> Hit | None:
+    """One spike is the provider's accounting. Several can make a harness compact for nothing."""
+    rows = [
+        row for row in timeline.rows if row.spike and (t := row.regime.budget.trigger) and (row.prompt or 0) >= t.value
+    ]
+    if len(rows) < 2:
+        return None
+    return Hit(
+        "note",
+        rows,
+        "The provider's counts were inflated",
+        "The provider's count jumped past the trigger and fell back, with no change in the history.",
+        f"{len(rows)} counts jumped and fell back; request {rows[0].n} was counted at {size(rows[0])} tokens where "
+        f"{about(rows[0].predicted or 0)} were due.",
+        inferred=True,
+    )
+
+
+RULE = Rule(
+    "estimate-drift",
+    check,
+    meaning="The harness's estimate of the prompt and the provider's count are far apart, or usage is missing or "
+    "inflated, so the harness compacts at the wrong moment.",
+    detection="They differ by over 20% and 5,000 tokens, or accepted requests carry no usage. It is an error only if a "
+    "request was refused while the harness thought itself under its trigger.",
+    remedy="Have the provider send usage (stream_options.include_usage), or lower the trigger by the drift.",
+    caveat="Most harnesses do not log their estimate, so it is worked out from that version's estimator.",
+    follows=("oversized-tool-output",),
+    knobs=(("Lower", "trigger"), ("Lower", "window")),
+)

@@ -1,0 +1,46 @@
+from ctxdoctor.model.timeline import Timeline
+from ctxdoctor.model.wording import about
+from ctxdoctor.rules.common import could_not_shrink
+from ctxdoctor.rules.compaction_loop import longest_loop
+from ctxdoctor.rules.rule import Hit, Rule
+
+
+def check(timeline: Timeline) -> Hit | None:
+    first = next((row for row in timeline.rows if row.counted), None)
+    if first is None or timeline.header.inherited or first.turn > 1 or not first.prompt:
+        return None
+    trigger, name = first.regime.budget.trigger, first.regime.policy.title
+    own = sum(
+        s.tokens for s in timeline.sized.values() if s.n <= first.n and s.item.kind not in ("system", "tools", "notice")
+    )
+    fixed = first.prompt - own
+    if trigger is None or 2 * fixed <= trigger.value:
+        return None
+    harmed = could_not_shrink(timeline) or [attempt for attempt in longest_loop(timeline) if not attempt.failed]
+    what = "system prompt and tools" if timeline.sized else "system prompt, tools and first message"
+    room = (
+        f"which leaves {about(trigger.value - fixed)} for the work"
+        if fixed < trigger.value
+        else "so no compaction can help"
+    )
+    return Hit(
+        "error" if harmed else "warning",
+        [first],
+        f"The {what} alone take {fixed / trigger.value:.0%} of the room before {name} compacts",
+        f"The {what} alone take {about(fixed)} tokens, and {name} compacts at {trigger.value:,}, {room}.",
+        f"The first prompt held {about(fixed)} tokens of {what}: {fixed / trigger.value:.0%} of the trigger, "
+        f"{trigger.value:,}.",
+        inferred=not timeline.sized,
+    )
+
+
+RULE = Rule(
+    "fixed-overhead",
+    check,
+    meaning="The system prompt and tool schemas, which no compaction can cut, take over half of the trigger.",
+    detection="The first prompt of a new session, less the user's message, is over half of the trigger. A log that "
+    "starts in mid-conversation is not judged.",
+    remedy="Switch off tools and MCP servers that are not needed, shorten instruction files, or use a larger window.",
+    caveat="In a log with no text, the user's first message cannot be told from the overhead.",
+    follows=("wrong-window",),
+)

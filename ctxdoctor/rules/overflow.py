@@ -1,0 +1,92 @@
+from ctxdoctor.model.timeline import Attempt, Timeline
+from ctxdoctor.model.wording import amount, counted, sentences
+from ctxdoctor.rules.common import (
+    SETTINGS_AT_FAULT,
+    all_inferred,
+    clearest,
+    overflows,
+    quoted,
+    requests,
+    route_switch,
+    size,
+    the_sum,
+)
+from ctxdoctor.rules.rule import Hit, Rule
+
+
+def check(timeline: Timeline) -> Hit | None:
+    rows = overflows(timeline)
+    if not rows:
+        return _without_a_row(timeline)
+    row = clearest(rows)
+    name, error = row.regime.policy.title, row.request.error
+    hidden = [row for row in rows if row.request.inferred]
+    before = timeline.row(rows[0].n - 1)
+    switched = before is not None and before.regime.route != row.regime.route
+    switch = route_switch(timeline, row.regime) if switched else None
+    return Hit(
+        "error",
+        rows,
+        f"The provider refused {name}'s prompt of {size(row)} tokens as too long",
+        sentences(switch, f"The provider refused {counted(len(rows), 'request')} as too long: {the_sum(row)}."),
+        sentences(
+            f"{requests(rows)} refused"
+            + (f" with {quoted(error)}." if error and (error.phrase or error.status) else "."),
+            f"{'Inferred' if all_inferred(rows) else f'{len(hidden)} inferred'}, because {hidden[0].request.inferred}."
+            if hidden
+            else None,
+        ),
+        inferred=all_inferred(rows),
+    )
+
+
+def _follows_no_error(timeline: Timeline, attempt: Attempt) -> bool:
+    before = timeline.row(attempt.n - 1)
+    return before is not None and before.outcome == "ok"
+
+
+def _without_a_row(timeline: Timeline) -> Hit | None:
+    """A refused summary request, or a refusal of which only the recovery is logged."""
+    summaries = [attempt for attempt in timeline.attempts if attempt.compaction.failure == "too-long"]
+    recoveries = [
+        attempt
+        for attempt in timeline.attempts
+        if attempt.compaction.reason == "recovery"
+        and attempt.compaction.inferred
+        and _follows_no_error(timeline, attempt)
+    ]
+    attempts = summaries or recoveries
+    if not attempts:
+        return None
+    first = attempts[0]
+    what = counted(len(attempts), "summary request" if summaries else "request")
+    at = f"{amount(first.prompt, False)} tokens"
+    why = first.compaction.inferred
+    return Hit(
+        "error",
+        attempts,
+        f"The provider refused {what} as too long",
+        f"The provider {'seems to have ' * bool(why)}refused {what} as too long, at {at}.",
+        sentences(f"{what} refused at {at}.", f"Inferred from a compaction, because {why}." if why else None),
+        inferred=bool(why),
+    )
+
+
+RULE = Rule(
+    "overflow",
+    check,
+    meaning="The provider really refused a request, or a summary request, for its length in tokens.",
+    detection="By the provider's own words and never by the harness's label. Where a harness logs no error for a "
+    "refusal, it is inferred from the traces that it leaves, and the finding says so.",
+    remedy="See the finding that caused it. If there is none, compact earlier.",
+    caveat="An inferred refusal may have been for bytes, or another HTTP 400.",
+    follows=(
+        *SETTINGS_AT_FAULT,
+        "pinned-block",
+        "oversized-turn",
+        "oversized-tool-output",
+        "failed-compaction",
+        "estimate-drift",
+    ),
+    knobs=(("Lower", "trigger"), ("Lower", "window")),
+)

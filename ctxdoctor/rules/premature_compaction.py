@@ -1,0 +1,60 @@
+from ctxdoctor.model.figures import TRIGGER
+from ctxdoctor.model.timeline import Attempt, Regime, Timeline
+from ctxdoctor.model.wording import about, counted
+from ctxdoctor.rules.common import limit_of
+from ctxdoctor.rules.rule import Hit, Rule
+
+MOSTLY_UNUSED = 0.5
+
+
+def _threshold_was_chosen(regime: Regime) -> bool:
+    policy = regime.policy
+    keys = [TRIGGER, *(knob.key for knob in policy.knobs(regime.setup) if knob.role == "trigger")]
+    if not any(key in policy.settings for key in keys):
+        return False
+    default = policy.under(policy.settings.without(*keys)).limits.trigger
+    return default is None or regime.budget.trigger is None or regime.budget.trigger.value != default.value
+
+
+def _room(attempt: Attempt) -> int | None:
+    regime = attempt.regime
+    return limit_of(regime) if regime.budget.provider_window or not regime.provider.refused else regime.provider.refused
+
+
+def _is_premature(timeline: Timeline, attempt: Attempt) -> bool:
+    room, reason, before = _room(attempt), attempt.compaction.reason, timeline.row(attempt.n - 1)
+    if attempt.failed or not (room and attempt.prompt) or attempt.prompt >= MOSTLY_UNUSED * room:
+        return False
+    if reason == "recovery":
+        return not (before and before.outcome == "rejected" and not before.overflowed)  # bytes were the limit
+    known = attempt.regime.budget.trigger is not None
+    return reason == "auto" and known and not _threshold_was_chosen(attempt.regime)
+
+
+def check(timeline: Timeline) -> Hit | None:
+    attempts = [attempt for attempt in timeline.attempts if _is_premature(timeline, attempt)]
+    if not attempts:
+        return None
+    first = attempts[0]
+    name, prompt, room = first.regime.policy.title, first.prompt or 0, _room(first) or 1
+    return Hit(
+        "warning",
+        attempts,
+        f"{name} compacted with {1 - prompt / room:.0%} of the window unused",
+        f"{name} compacted at {prompt / room:.0%} of the window, and so gave up detail that it had room for.",
+        f"{counted(len(attempts), 'compaction')} ran at {about(prompt)} of {room:,} tokens, "
+        f"{prompt / room:.0%} of the window.",
+    )
+
+
+RULE = Rule(
+    "premature-compaction",
+    check,
+    meaning="An automatic compaction ran with most of the provider's window unused.",
+    detection="It ran under half of the provider window (stated, else the size refused, else the assumed window), and "
+    "not at a threshold that the user set.",
+    remedy="Mend what set it off, or raise the trigger.",
+    caveat="A threshold set in the environment, or in a config that has changed since, cannot be seen.",
+    follows=("false-overflow", "dead-zone", "zero-headroom", "wrong-window"),
+    knobs=(("Adjust", "trigger"),),
+)

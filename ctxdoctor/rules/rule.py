@@ -1,0 +1,50 @@
+"""What a rule is: a pure function of a Timeline, with its explanation beside it."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from ctxdoctor.model.events import Where
+from ctxdoctor.model.findings import Certainty, Finding, Severity
+from ctxdoctor.model.knobs import KnobRole
+from ctxdoctor.model.timeline import Timeline
+
+MOST_EVIDENCE = 20
+
+
+class Placed(Protocol):
+    @property
+    def where(self) -> Where: ...
+
+
+class Hit(Struct, frozen=True):
+    """What a check found. `places` are its occurrences, the most telling first."""
+
+    severity: Severity
+    places: Sequence[Placed]
+    title: str
+    verdict: str
+    summary: str
+    inferred: bool = False
+
+
+class Rule(Struct, frozen=True):
+    code: str
+    check: Callable[[Timeline], Hit | None]
+    meaning: str
+    detection: str
+    remedy: str
+    caveat: str  # when it can be wrong
+    follows: tuple[str, ...] = ()  # the findings that can cause this one, the most direct first
+    knobs: tuple[tuple[str, KnobRole], ...] = ()  # what to do to which kind of setting: ("Lower", "reserve")
+
+    def apply(self, timeline: Timeline) -> Finding | None:
+        hit = self.check(timeline)
+        if hit is None:
+            return None
+        evidence = tuple(dict.fromkeys(place.where for place in hit.places))[:MOST_EVIDENCE]
+        certainty: Certainty = "inferred" if hit.inferred else "logged"
+        return Finding(
+            self.code, hit.severity, certainty, len(hit.places), hit.title, hit.verdict, hit.summary, evidence
+        )

@@ -1,0 +1,150 @@
+from ctxdoctor.model.figures import WINDOW, Figure
+from ctxdoctor.model.timeline import Regime, Row, Timeline, is_failure
+from ctxdoctor.model.wording import amount, counted, listed, sentences
+from ctxdoctor.rules.common import (
+    all_inferred,
+    clearest,
+    overflows,
+    refused_far_below_window,
+    route_switch,
+    size,
+    states_other_window,
+    the_sum,
+)
+from ctxdoctor.rules.rule import Hit, Rule
+
+ORIGINS = {"config": "from the config", "default": "its default", "flag": "as you gave it", "log": "as logged"}
+
+
+def check(timeline: Timeline) -> Hit | None:
+    hits = [hit for regime in timeline.regimes if (hit := _too_small(timeline, regime) or _too_large(timeline, regime))]
+    return min(hits, key=lambda hit: hit.severity != "error", default=None)
+
+
+def _origin(window: Figure) -> str:
+    return "a fallback" if "fallback" in window.note else ORIGINS.get(window.source, window.source)
+
+
+def _too_small(timeline: Timeline, regime: Regime) -> Hit | None:
+    window, name = regime.budget.window, regime.policy.title
+    if window is None or regime.provider.accepted <= window.value:
+        return None
+    rows = [row for row in timeline.rows if row.regime is regime and row.request.usage and not row.spike]
+    above = [row for row in rows if (row.prompt or 0) > window.value]
+    if not above:
+        return None
+    answers = sum(row.request.reply_lost for row in above)
+    summaries = sum(a.regime is regime and a.compaction.failure == "relabelled" for a in timeline.attempts)
+    lost = [counted(answers, "answer")] * bool(answers) + [counted(summaries, "summary", "summaries")] * bool(summaries)
+    relabelled = any(row.outcome == "relabelled" for row in above)
+    if lost:
+        harm = f"and threw away {listed(lost)} for being over it."
+    else:
+        harm = "and took a good answer for an overflow." if relabelled else "and so leaves the rest unused."
+    peak = max(row.prompt or 0 for row in above)
+    return Hit(
+        "error" if lost or relabelled else "warning",
+        above,
+        f"{name} assumed a window of {window.value:,} tokens, and the provider accepted {peak:,}",
+        sentences(
+            "" if regime.provider.refused else "The provider refused nothing.",
+            f"It accepted {peak:,} tokens,"
+            if not regime.provider.refused
+            else f"The provider accepted {peak:,} tokens,",
+            f"but {name} assumed a window of {window.value:,} ({_origin(window)}) {harm}",
+        ),
+        sentences(
+            route_switch(timeline, regime),
+            f"{name} assumed {window.value:,} tokens, yet the provider accepted {counted(len(above), 'prompt')} "
+            f"above that, up to {peak:,}.",
+        ),
+    )
+
+
+def _too_large(timeline: Timeline, regime: Regime) -> Hit | None:
+    refused = [row for row in overflows(timeline) if row.regime is regime]
+    if states_other_window(regime):
+        return _stated(timeline, regime, refused)
+    if refused and regime.budget.window is None and WINDOW in regime.dropped:
+        return _since_mended(regime, refused)
+    far_below = [row for row in refused if refused_far_below_window(row)]
+    return _bounded(timeline, regime, far_below) if far_below else None
+
+
+def _consequence(regime: Regime, refused: list[Row]) -> str:
+    if not refused:
+        return ""
+    trigger, first = regime.budget.trigger, refused[0].prompt or 0
+    late = trigger is None or trigger.value > first
+    return f", so {counted(len(refused), 'request was', 'requests were')} refused" + " before it would compact" * late
+
+
+def _stated(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | None:
+    window, stated, name = regime.budget.window, regime.budget.provider_window, regime.policy.title
+    moments = [m for m in (*timeline.rows, *timeline.attempts) if m.regime is regime]
+    failures = [moment for moment in moments if is_failure(moment)]
+    if window is None or stated is None or not moments:
+        return None
+    trigger = regime.budget.trigger
+    return Hit(
+        "error" if failures and window.value > stated.value else "warning",
+        refused or failures or moments[:1],
+        f"{name} assumed a window of {window.value:,} tokens, and the provider allows {stated.value:,}",
+        f"{name} assumed a window of {window.value:,} tokens ({_origin(window)}), but the provider allows "
+        f"{stated.value:,}{_consequence(regime, refused)}.",
+        sentences(
+            route_switch(timeline, regime),
+            f"{name} assumed {window.value:,} tokens" + (f" and compacts at {trigger.value:,}." if trigger else "."),
+            f"Request {clearest(refused).n} was {the_sum(clearest(refused))}." if refused else None,
+        ),
+    )
+
+
+def _bounded(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | None:
+    window, bounds, name = regime.budget.window, regime.budget.provider_window_range, regime.policy.title
+    if window is None or bounds is None:
+        return None
+    between = f"between {bounds[0]:,} and {amount(bounds[1], not regime.provider.refused_is_estimate)}"
+    first = refused[0]
+    return Hit(
+        "error",
+        refused,
+        f"{name} assumed a window of {window.value:,} tokens, and the provider refused {size(first)}",
+        f"{name} assumed a window of {window.value:,} tokens ({_origin(window)}), but the provider's is "
+        f"{between}{_consequence(regime, refused)}.",
+        sentences(
+            route_switch(timeline, regime),
+            f"The provider accepted {regime.provider.accepted:,} tokens and refused request {first.n} at "
+            f"{size(first)}, "
+            f"{(first.prompt or 0) / window.value:.0%} of the assumed window. The log does not hold its limit.",
+        ),
+        inferred=all_inferred(refused) or not first.counted,
+    )
+
+
+def _since_mended(regime: Regime, refused: list[Row]) -> Hit:
+    name, row = regime.policy.title, clearest(refused)
+    return Hit(
+        "error",
+        refused,
+        f"{name} assumed a larger window than the provider allows",
+        f"{name} assumed a larger window than the provider allows, and than its config gives today, so "
+        f"{counted(len(refused), 'request was', 'requests were')} refused before it would compact.",
+        f"Request {row.n} was {the_sum(row)}. With the window in today's config {name} would have compacted "
+        "before that.",
+        inferred=True,
+    )
+
+
+RULE = Rule(
+    "wrong-window",
+    check,
+    meaning="The provider contradicts the window that the harness assumes. If the assumption is too large, requests "
+    "are refused before any compaction. If it is too small, the harness compacts early or rejects good answers.",
+    detection="On one route: an error states a window over 10% away from the assumed one; or a prompt above the "
+    "assumed window was accepted; or a refusal with no numbers came while prompt + max_tokens was under 90% of it.",
+    remedy="Declare the provider's real window for that route and model.",
+    caveat="A gateway that spreads one model name over several backends can have more than one window. A refusal "
+    "with no numbers only bounds the window, and its size is our estimate.",
+    knobs=(("Correct", "window"), ("Lower", "trigger")),
+)
