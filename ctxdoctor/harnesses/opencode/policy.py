@@ -109,12 +109,18 @@ class Early1(OpenCode):
     def budget(self) -> Limits:
         window, reserve = self.settings.figure(WINDOW), self._reserve()
         trigger = None
-        if window and reserve and (limit := self.settings.figure(INPUT_LIMIT)):
+        if window and reserve and (limit := self._input_limit()):
             buffer = self._buffer() or derive(min(20_000, reserve.value), "", reserve, "default")
             trigger = derive(max(0, limit.value - buffer.value), f"input limit - {buffer.value:,}", limit, buffer)
         elif window and reserve:
             trigger = derive(max(0, window.value - reserve.value), "window - reserve", window, reserve)
         return Limits(window, reserve, trigger, summary_limit=value_of(reserve), keep=0)
+
+    def _input_limit(self) -> Figure | None:
+        """1.1.65 takes it from the catalogue alone, and loses it for a model that a config declares."""
+        limit, values = self.settings.figure(INPUT_LIMIT), self.settings.values
+        declared = any(values[key].line for key in keys.LIMIT_FIELDS if key in values)
+        return None if limit and limit.source == "config" and declared else limit
 
     def measure(self, meter: Meter) -> int:
         """Tool results that came after the last reply are not counted, so one step can overshoot."""
@@ -124,9 +130,8 @@ class Early1(OpenCode):
         return cuts.summary_only(history)
 
     def knobs(self, setup: Setup) -> tuple[Knob, ...]:
-        trigger = BUFFER if INPUT_LIMIT in setup.config else INPUT_LIMIT  # `reserved` does nothing on its own
-        keep = [KEEP] if KEEP in self.keys else []
-        return self._knobs(setup, WINDOW, MAX_OUTPUT, trigger, *keep, AUTO_COMPACTION, old=True)
+        trigger = [BUFFER] if self._input_limit() else []  # `reserved` does nothing on its own
+        return self._knobs(setup, WINDOW, MAX_OUTPUT, *trigger, AUTO_COMPACTION, old=True)
 
 
 class Recovering1(Early1):
@@ -143,6 +148,13 @@ class Recovering1(Early1):
         limits = super().budget()
         usual = min(USUAL_KEEP, max(2_000, limits.trigger.value // 4)) if limits.trigger else USUAL_KEEP
         return replace(limits, keep=int(self.settings.number_or(KEEP, usual)))
+
+    def _input_limit(self) -> Figure | None:
+        return self.settings.figure(INPUT_LIMIT)
+
+    def knobs(self, setup: Setup) -> tuple[Knob, ...]:
+        trigger = BUFFER if INPUT_LIMIT in setup.config else INPUT_LIMIT
+        return self._knobs(setup, WINDOW, MAX_OUTPUT, trigger, KEEP, AUTO_COMPACTION, old=True)
 
     def calls_overflow(self, text: str, status: int | None) -> bool:
         return status == 413 or super().calls_overflow(text, status)

@@ -78,6 +78,14 @@ def test_a_1x_fix_for_a_catalogue_model_declares_both_limits(home, stored):
     assert (window.file, window.companions) == ("~/.config/opencode/opencode.json", (("output", 32_000),))
 
 
+@pytest.mark.parametrize(("version", "trigger", "knobs"), [("1.1.65", 92_000, []), ("1.19.5", 52_000, ["reserved"])])
+def test_a_configured_input_limit_does_nothing_in_1_1(home, stored, version, trigger, knobs):
+    save(home / CONFIG, json.dumps(declaring("provider", context=100_000, output=8_000, input=60_000)))
+    setup = stored(session(OldSession, version))[0].events[0]
+    assert budget(setup)[2] == trigger
+    assert [knob.name for knob in policy_of(setup).knobs(setup) if knob.role == "trigger"] == knobs
+
+
 def test_the_fallback_is_only_for_a_custom_model_without_limits(home, stored):
     assert budget(stored(session())[0].events[0]) == (None, None, None)
     config = declaring()

@@ -94,7 +94,7 @@ def test_what_a_compaction_keeps():
 def test_every_knob_changes_the_budget(version):
     rules = policy(version, window=200_000, max_output=16_000)
     knobs = rules.knobs(Setup(rules.id))
-    assert {"window", "reserve", "trigger", "auto"} <= {knob.role for knob in knobs}
+    assert {"window", "reserve", "auto"} <= {knob.role for knob in knobs}
     for knob in knobs:
         changed = rules.settings.changed({knob.key: False if knob.role == "auto" else 50_000})
         assert rules.under(changed).limits != rules.limits, knob.key
