@@ -18,6 +18,7 @@ SERVER_SUMMARIES = frozenset({"compaction", "compaction_summary", "context_compa
 DEFAULT_TOOL_TOKENS = 10_000
 TOOL_ALLOWANCE = 1.2  # the history's cap on a result, over the cap that tools apply themselves
 ENCRYPTION_OVERHEAD = 650  # bytes, as Codex itself reckons
+ENCRYPTED = "", Size()  # reasoning that only the provider's count can size
 TELLING_REASONING = 200  # tokens; the loss of fewer cannot be told from noise
 # What Codex writes in the user's name: <environment_context>, <subagent_notification> and the like.
 _INJECTED = re.compile(r"\s*(?:<(?:[a-z]+(?:_[a-z]+)+|skill)[ >]|# AGENTS\.md instructions|Warning: apply_patch)")
@@ -94,13 +95,15 @@ class History:
                 continue
             if kind in CALLS:
                 # Left as JSON: the provider's count of the reply sizes it anyway.
-                length = max(len(item.arguments), len(item.input), len(item.action))
+                length = len(item.arguments)
+                if kind != "function_call":
+                    length = max(length, len(item.input), len(item.action))
                 tool = item.name or kind.removesuffix("_call")
                 add("tool-call", "", where, tool=tool, call=item.call_id, joins=joins, size=Size(length, length))
                 self._answered = False
             elif kind == "reasoning":
-                text = flatten(item.content)[0] if item.content else ""
-                self._reasoning.append(add("reasoning", text, where, joins=joins))
+                text, size = flatten(item.content) if item.content else ENCRYPTED
+                self._reasoning.append(add("reasoning", text, where, joins=joins, size=size))
             elif item.role == "assistant":
                 add("assistant", flatten(item.content)[0], where, joins=joins)
                 self._answered = True
@@ -166,10 +169,9 @@ class History:
     def _keep(self, replacement: list[Payload], where: Where) -> None:
         """A message that survives keeps its id, and with it the size that the provider's counts have given it."""
         alike: defaultdict[tuple[ItemKind, int, int], list[int]] = defaultdict(list)
-        for item_id in self._builder.live:
-            if item_id not in self._instructions:
-                old = self._builder.get(item_id)
-                alike[old.kind, old.size.chars, old.size.images].append(item_id)
+        for old in map(self._builder.get, self._builder.live):
+            if old.kind in ("user", "system") and old.id not in self._instructions:
+                alike[old.kind, old.size.chars, old.size.images].append(old.id)
         kept, new = list(self._instructions), []
         for item in replacement:
             text, size = flatten(item.content)

@@ -37,7 +37,8 @@ class Codex063(Policy):
         rewind="Esc twice",
         switch_model="/model",
         new_session="/new",
-        resume="restart with codex resume --last",
+        # A refusal that it recognises zeroes its count, so no trigger fires by itself afterwards.
+        resume="restart with codex resume --last, and run /compact if it was refused",
     )
     protection = Protection(current="nothing")
     recovers = False

@@ -171,7 +171,10 @@ class Reader:
                     turns.rows.append(entry)
                     if kind in CALLS:
                         turns.calls_tool = True
-                elif kind not in RESULTS and is_prompt(payload):
+                elif kind in RESULTS and turns.rows:
+                    turns.rows.append(entry)
+                    turns.is_over = True
+                elif is_prompt(payload):
                     turns.prompt(payload, number)
                 else:
                     turns.other_item(number, row)
