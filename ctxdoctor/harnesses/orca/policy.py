@@ -15,6 +15,7 @@ from ctxdoctor.planner.by_unit import plan_by_unit
 from ctxdoctor.planner.cuts import Targets, total
 
 DEFAULT_WINDOW = 1_000_000
+PROVIDER_WINDOW = Figure(1_048_576, "default", "DeepSeek's documented limit")
 OVERFLOW_PHRASES = ("prompt_too_long", "maximum context length", "context length exceeded", "context_length_exceeded")
 
 
@@ -36,6 +37,7 @@ class Orca(Policy):
     keys = (EFFORT, SOFT_LIMIT, HARD_LIMIT, "context_window", "max_output_tokens")
     controls = Controls(compact="/compact", new_session="/new", resume="restart Orca and resume the session")
     protection = Protection(pins="message", current="newest")
+    idles_below_trigger = True
 
     fixed_reserve: ClassVar[int] = 128_000
     hard_percent: ClassVar[int] = 80
@@ -61,6 +63,7 @@ class Orca(Policy):
             clamp=self.clamp,
             block=self._block(),
             keep=keep_target(self.trigger),
+            provider_window=PROVIDER_WINDOW,
         )
 
     def _given(self, key: str, note: str = "") -> Figure | None:
@@ -69,7 +72,9 @@ class Orca(Policy):
         return figure and Figure(figure.value, figure.source, note)
 
     def _reserve(self, window: Figure) -> Figure:
-        return Figure(self.fixed_reserve, "default", "fixed; no setting changes it")
+        """No setting changes it, but a refusal can show that this version sent another figure."""
+        stated = self.settings.figure(MAX_OUTPUT) if self.settings.source(MAX_OUTPUT) == "provider" else None
+        return stated or Figure(self.fixed_reserve, "default", "fixed; no setting changes it")
 
     def _hard_line(self, window: Figure, reserve: Figure) -> Figure:
         line = max(1, window.value * self.hard_percent // 100 - 4_096)
@@ -159,6 +164,7 @@ class ByUnit(ByTurn):
     since = "0.5.5"
     upgrade = None
     protection = Protection(pins="unit", current="opener")
+    idles_below_trigger = False
     clamp = "margin"
 
     MARGIN = 8_192

@@ -31,6 +31,11 @@ def test_budgets(version, settings, reserve, trigger):
     assert (limits.reserve.value, limits.trigger.value) == (reserve, trigger)
 
 
+def test_a_refusal_corrects_the_fixed_reserve():
+    stated = Settings().changed({"max_output": 400_000}, "provider")
+    assert find_policy("orca@0.4.0", stated, Route()).limits.reserve.value == 400_000
+
+
 def test_the_keep_target_follows_a_tried_trigger():
     assert (policy("0.5.4").limits.keep, policy("0.5.4", trigger=50_000).limits.keep) == (48_000, 30_000)
 
