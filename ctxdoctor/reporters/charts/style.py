@@ -1,0 +1,99 @@
+"""How every chart looks. Draw and save inside `with house_style():`."""
+
+import io
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+
+from ctxdoctor.reporters.text import plain
+
+ImageFormat = Literal["png", "svg"]
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, SKY, GREEN, ORANGE, RED, PURPLE = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+INK, GREY, PALE = "#1f2328", "#656d76", "#d0d7de"
+
+WIDTH = 9.0  # inches, as are the other lengths here
+DPI = 150
+EDGE = 0.2
+TITLE_LINE, NOTE_LINE = 0.25, 0.19
+TITLE_COLUMNS, NOTE_COLUMNS = 82, 122
+
+_SETTINGS: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",
+    "font.size": 9,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "grid.color": "#eaeef2",
+    "legend.frameon": False,
+    "hatch.linewidth": 0.6,
+    "svg.hashsalt": "ctxdoctor",  # or its ids are random
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Whatever a matplotlibrc says."""
+    with mpl.rc_context():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_SETTINGS)
+        yield
+
+
+def new_figure(
+    title: str, note: str = "", *, height: float = 3.2, left: float = 0.75, right: float = 0.3, below: float = 0.6
+) -> tuple[Figure, Axes]:
+    """Axes of this height and with these margins, under a title that states the finding and a line of small print."""
+    titles, notes = textwrap.wrap(safe_text(title), TITLE_COLUMNS), textwrap.wrap(safe_text(note), NOTE_COLUMNS)
+    notes_at = EDGE + TITLE_LINE * len(titles)
+    whole = notes_at + NOTE_LINE * len(notes) + EDGE + height + below
+    figure = Figure((WIDTH, whole), DPI, facecolor="white")
+    FigureCanvasAgg(figure)
+    figure.text(EDGE / WIDTH, 1 - EDGE / whole, "\n".join(titles), size=12, weight="bold", va="top")
+    figure.text(EDGE / WIDTH, 1 - notes_at / whole, "\n".join(notes), color=GREY, va="top")
+    return figure, figure.add_axes((left / WIDTH, below / whole, 1 - (left + right) / WIDTH, height / whole))
+
+
+def image(figure: Figure, kind: ImageFormat) -> bytes:
+    """With no date or version in it, so that the same chart is the same file."""
+    saved = io.BytesIO()
+    metadata = dict.fromkeys(("Software",) if kind == "png" else ("Creator", "Date", "Format", "Type"))
+    with house_style():
+        figure.savefig(saved, format=kind, metadata=metadata)
+    return saved.getvalue()
+
+
+def safe_text(text: str, longest: int | None = None) -> str:
+    """One line that the chart's font can draw. A character that it lacks is written as its code."""
+    drawable = "".join(c if ord(c) in _glyphs() else c.encode("unicode_escape").decode() for c in plain(text))
+    return drawable if longest is None or len(drawable) <= longest else drawable[: longest - 1] + "…"
+
+
+@cache
+def _glyphs() -> set[int]:
+    fonts = Path(mpl.get_data_path(), "fonts", "ttf")
+    regular, bold = (FT2Font(str(fonts / name)).get_charmap() for name in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"))
+    return regular.keys() & bold.keys()
+
+
+def short_number(tokens: float, _place: int | None = None) -> str:
+    """For an axis: 250k, 1.2M."""
+    size, unit = (1_000_000, "M") if abs(tokens) >= 1_000_000 else (1_000, "k") if abs(tokens) >= 1_000 else (1, "")
+    return f"{tokens / size:,.4g}{unit}"

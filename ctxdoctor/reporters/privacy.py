@@ -1,0 +1,84 @@
+"""Paths that are safe to share. A name is shown only if it is known to be a harness's own; the rest is masked."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctxdoctor.harnesses.registry import NAMES
+from ctxdoctor.model.session import Header
+
+HOME, PROJECT, FOLDER, FILE, SESSION = "~", "<project>", "<folder>", "<file>", "<session>"
+
+_HARNESS_WORDS = {word for name in NAMES for word in name.split("-")} | {"deepseek"}
+_OWN_FOLDERS = {f".{word}" for word in (*_HARNESS_WORDS, "config", "local", "cache")} - {".code", ".cli"}
+_WORDS = _HARNESS_WORDS | {
+    "agent", "archive", "archived", "chats", "checkpoints", "conf", "config", "cordis", "events", "gateway", "global",
+    "items", "kernel", "latest", "local", "log", "management", "message", "models", "operations", "ov", "part",
+    "patch", "projects", "rollout", "runtime", "session", "sessions", "settings", "share", "storage", "subagents",
+    "tasks", "thr", "threads", "tmp", "turn", "turns",
+}  # fmt: skip
+_HOLD_PROJECTS = ("projects", "tmp")  # each of their folders is named after a project, if only by a hash
+_SUFFIXES = re.compile(r"(?:\.(?:jsonl?|jsonc|ya?ml|toml|conf|log|db|sqlite3?|zstd?|gz))*\Z")
+_ID = re.compile(r"(?:ses|msg|prt)_[0-9a-f]{4}[0-9A-Za-z]+")
+_DIGITS = re.compile(r"v?[0-9a-fTZ]+")
+_IN_WORDS = re.compile(r"standard input|(?:the|your) [^/\\]*(?:\(.*\)|profile)")  # a place that is no file
+
+
+def masked(path: str, log: str | None = None) -> str:
+    """A log's or a config's path, without the user's name or any project's. Masking it again changes nothing.
+
+    A harness's own folder is taken to lie in the home folder, wherever that was copied to. Given the path of the
+    session's `log`, one that lies anywhere but beside the log's or at home is known to be a project's.
+    """
+    if not path or _IN_WORDS.fullmatch(path):
+        return path
+    above, own = _split(path)
+    if not own:
+        return f"{FOLDER}/{_file_name(above[-1])}"
+    log_above, log_own = _split(log) if log else (above, own)
+    at_home = above in ([HOME], _names(str(Path.home()))) or above == log_above or not log_own
+    root = HOME if at_home and above[0] != PROJECT else PROJECT
+    folders = [
+        name if _is_own(name) and parent not in _HOLD_PROJECTS else PROJECT
+        for parent, name in zip(own, own[1:-1], strict=False)
+    ]
+    return "/".join([root, own[0], *folders, _file_name(own[-1])])
+
+
+def masked_in(text: str, paths: Iterable[str], log: str | None = None) -> str:
+    """A sentence with each of these paths masked."""
+    longest_first = sorted(filter(None, set(paths)), key=len, reverse=True)
+    if not longest_first:
+        return text
+    return re.sub("|".join(map(re.escape, longest_first)), lambda found: masked(found[0], log), text)
+
+
+def masked_id(header: Header) -> str:
+    """A log that holds no id goes by the name of its file, which a user may have chosen."""
+    return SESSION if header.id in _names(header.path)[-1] and not _is_own(header.id) else header.id
+
+
+def _names(path: str) -> list[str]:
+    """The parts of a path from any system, the same from whichever folder it was typed."""
+    whole = path if re.match(r"[~<\\/]|[A-Za-z]:", path) else os.path.abspath(path)  # noqa: PTH100, to drop ".."
+    return re.split(r"[\\/]+", whole)
+
+
+def _split(path: str) -> tuple[list[str], list[str]]:
+    """At the last folder that belongs to a harness; the second half is empty if there is none."""
+    names = _names(path)
+    own = [place for place, name in enumerate(names[:-1]) if name in _OWN_FOLDERS]
+    return (names[: own[-1]], names[own[-1] :]) if own else (names, [])
+
+
+def _file_name(name: str) -> str:
+    stem = _SUFFIXES.sub("", name, count=1)
+    return name if _is_own(stem) else FILE + name[len(stem) :]
+
+
+def _is_own(name: str) -> bool:
+    """Whether it is made of nothing but a harness's words, ids and times."""
+    numbered = any(character.isdigit() for character in name)
+    words = re.split(r"[-_.]", name)
+    return bool(_ID.fullmatch(name)) or all(w in _WORDS or (numbered and _DIGITS.fullmatch(w)) for w in words)

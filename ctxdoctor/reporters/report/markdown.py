@@ -1,0 +1,28 @@
+"""Text that stays text in Markdown, GitHub's extensions included."""
+
+import re
+
+from ctxdoctor.reporters.text import plain
+
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~$]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # inside a word it is no emphasis
+    r"|:(?=//|[\w+-]+:)(?<!\d:)|(?<=www)\."  # links and emoji
+    r"|^[-+=]|(?<![\w&])#"
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
+_MENTION = re.compile(r"(?<!\w)@")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def escaped(text: str) -> str:
+    """For a paragraph, a heading, a table cell or the text of a link."""
+    marked = _MARKUP.sub(r"\\\g<0>", plain(text).strip(" ")).translate(_ENTITIES)
+    # No escape stops a mention, and a model such as @cf/meta/llama would notify a stranger. A word joiner does.
+    return _MENTION.sub("@&#8288;", _LIST_NUMBER.sub(r"\1\\\2", marked))
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A code block that nothing in it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "\n".join([fence + language, *map(plain, text.split("\n")), fence])
