@@ -141,9 +141,9 @@ class Failures:
     def compaction_failed(self, text: str, where: Where, time: float | None, *, manual: bool = False) -> None:
         error = refusal_in(text) if text else None
         failure: CompactionFailure = "unknown"
-        if "too long" in text.lower() or (error and error.kind in ("overflow", "payload")):
+        if "too long" in text.lower() or (error and error.kind == "overflow"):
             failure = "too-long"
-        elif error and (error.status or "API Error" in text):
+        elif error and (error.status or error.kind == "payload" or "API Error" in text):
             failure = "errored"
         else:
             error = None
@@ -223,7 +223,7 @@ class Failures:
         elif not answer.isAnswered:
             error = decode("", answer.status) if answer.status else None
             # The sidecar keeps no error text, but a 400 for a history that was just refused is the same refusal.
-            failure = "too-long" if answer.status == 413 or (answer.status == 400 and self._refused) else "errored"
+            failure = "too-long" if answer.status == 400 and self._refused else "errored"
         else:
             usage = usage_of(answer.usage.prompt, answer.usage.output_tokens) if answer.usage else None
             failure = _BY_STOP_REASON.get(answer.stop_reason, "empty" if usage and usage.output < 3 else "unknown")

@@ -126,7 +126,7 @@ def test_a_subagents_summary_calls_are_not_its_parents(read):
     [
         ("wrong-window", [("overflow", False)] * 3, []),
         ("healthy", [], [None]),
-        ("payload", [("payload", True)] * 3, [None, "too-long"]),
+        ("payload", [("payload", True)] * 3, [None, "errored"]),
     ],
 )
 def test_the_fixtures(home, sessions, story, refusals, failures):
