@@ -1,9 +1,11 @@
 """Which session the user means."""
 
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,7 +21,10 @@ from ctxdoctor.model.wording import counted
 RECENT = 24 * 3600
 STANDARD_INPUT = "-"
 MOST_SEARCHED_FOR_FOLDER = 200  # files, newest first
-MOST_NEAR = 60  # files searched for subagents
+# The search for subagents is bounded, since a log may lie in any folder.
+MOST_LISTED = 2_000
+MOST_NEAR = 20
+LARGEST_NEAR = 10 << 20
 
 
 class Choice(Struct, frozen=True):
@@ -35,12 +40,13 @@ class Shelf:
         self.only = only
         self.label = target or "the usual places"
         self.problems: list[str] = []
-        self._piped: bytes | None = None
+        self.piped: bytes | None = None
+        self._subagents: dict[str, list[Session]] = {}
         if target == STANDARD_INPUT:
-            self._piped, self.label = sys.stdin.buffer.read(), "standard input"
+            self.piped, self.label = sys.stdin.buffer.read(), "standard input"
         elif target and Path(target).is_fifo():
-            self._piped = Path(target).read_bytes()
-        if self._piped is not None:
+            self.piped = Path(target).read_bytes()
+        if self.piped is not None:
             self.files = [Found(self.label, named=True)]
         else:
             paths = [Path(target)] if target else usual_places(machine, only)
@@ -52,11 +58,24 @@ class Shelf:
                 if found.problem:
                     raise UnreadableError(found.problem)
                 if not is_side_file(found):
-                    with LogFile(Path(found.path), self._piped) as log:
-                        yield from read_log(log, self.only)
+                    with LogFile(Path(found.path), self.piped) as log:
+                        yield from self._noting_subagents(found, read_log(log, self.only))
             except UnreadableError as error:
                 if deserves_mention(found):
                     self.problems.append(f"{found.path}: {error}")
+
+    def _noting_subagents(self, found: Found, sessions: Iterable[Session]) -> Iterator[Session]:
+        subagents = []
+        for session in sessions:
+            if session.header.role == "subagent":
+                subagents.append(session)
+            yield session
+        self._subagents[os.path.realpath(found.path)] = subagents
+
+    def subagents_in(self, found: Found) -> list[Session]:
+        """Without reading a file twice."""
+        known = self._subagents.get(os.path.realpath(found.path))
+        return [s for s in self.read([found]) if s.header.role == "subagent"] if known is None else known
 
     def nothing_found(self) -> UnreadableError:
         if len(self.problems) == 1:
@@ -157,17 +176,17 @@ def _likeliest(shelf: Shelf, failed: Callable[[Session], bool], machine: Machine
 
 
 def _subagents(shelf: Shelf, parent: Session) -> tuple[Session, ...]:
-    """They lie in the parent's file, or near it in files written while it ran."""
-    header = parent.header
-    own = [found for found in shelf.files if found.path == header.path]
-    near = own
-    if len(shelf.files) > 1 or (own and own[0].size):
-        home = Path(header.path).absolute().parent
-        folders = [home.parent if header.id in home.name else home] if len(shelf.files) > 1 else [home / header.id]
-        beside = [
-            found for found in find_files(filter(Path.is_dir, folders)) if found.modified >= (header.started or 0)
+    """They lie in the parent's file, or near it in files that were written while it ran."""
+    header, log = parent.header, Path(parent.header.path)
+    files = [found for found in shelf.files if found.path == header.path]
+    if shelf.piped is None:
+        folder = log.absolute().parent
+        around = find_files([folder.parent if header.id in folder.name else folder])
+        near = [f for f in islice(around, MOST_LISTED) if f.modified >= (header.started or 0) and deserves_mention(f)]
+        own = files[0].modified if files else 0
+        near.sort(key=lambda found: (header.id not in found.path, abs(found.modified - own)))
+        files += [
+            f for place, f in enumerate(near) if header.id in f.path or (place < MOST_NEAR and f.size < LARGEST_NEAR)
         ]
-        beside.sort(key=lambda found: (header.id not in found.path, abs(found.modified - (header.ended or 0))))
-        near = own + [found for found in beside[:MOST_NEAR] if Path(found.path) != Path(header.path).absolute()]
-    children = (s for s in shelf.read(near) if s.header.role == "subagent" and s.header.parent == header.id)
+    children = (child for found in files for child in shelf.subagents_in(found) if child.header.parent == header.id)
     return tuple(sorted(distinct(children), key=lambda child: (child.header.started or 0, child.header.id)))

@@ -82,5 +82,5 @@ def asides_of(timeline: Timeline) -> tuple[str, ...]:
         stopped = words if phrase else f"{name} stopped {spans('turn', (block.turn for block in blocks))} by itself"
         asides.append(f"{stopped}: it sent nothing.")
     if dropped := [attempt.compaction.turn for attempt in timeline.attempts if attempt.dropped_request]:
-        asides.append(f"In {spans('turn', dropped)} a compaction in mid-turn took your own request out of the history.")
+        asides.append(f"In {spans('turn', dropped)} a compaction dropped your own request in mid-turn.")
     return tuple(asides)

@@ -52,4 +52,5 @@ class Controls(Struct, frozen=True):
     switch_model: str | None = None
     new_session: str | None = None
     resume: str | None = None  # how a changed config reaches the same session: "restart pi with --continue"
+    unpin: str | None = None  # a sentence on how to be rid of pinned messages
     reloads_config: bool = False  # a change applies to the running session, with no restart

@@ -95,6 +95,10 @@ class Policy(ABC):
     idles_below_trigger: ClassVar[bool] = (
         False  # a forced compaction cuts nothing while its measure is under the trigger
     )
+    resends_with_less: ClassVar[bool] = (
+        False  # if only the reserve was too much, it lowers max_tokens and does not compact
+    )
+    pins_notices: ClassVar[bool] = True  # or it unpins those of a history that an earlier version wrote
     measures_whole_prompt: ClassVar[bool] = True  # `measure` is meant as an estimate of the prompt about to be sent
 
     def __init__(self, version: str, settings: Settings, route: Route) -> None:

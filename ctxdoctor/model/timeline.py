@@ -218,7 +218,7 @@ class Timeline(Struct, frozen=True):
         accepted = [row for row in self.rows if row.request.accepted]
         failed = sum(attempt.failed for attempt in self.attempts)
         return Facts(
-            max((row.request.usage.prompt for row in accepted if row.request.usage and not row.spike), default=None),
+            max((row.request.usage.prompt for row in accepted if row.request.usage), default=None),
             len(accepted),
             sum(row.outcome == "rejected" for row in self.rows),
             len(self.attempts) - failed,

@@ -1,54 +1,117 @@
 """What to tell the user where the cure is no setting."""
 
+from collections.abc import Callable
+
 from ctxdoctor.model.diagnosis import Prescription
 from ctxdoctor.model.findings import Finding
-from ctxdoctor.model.wording import about
+from ctxdoctor.model.wording import about, sentences
+from ctxdoctor.prescribe.search import SMALLEST_SUMMARY_LIMIT
 from ctxdoctor.prescribe.trial import Trial
 from ctxdoctor.replay.limit import refused_for_bytes
+from ctxdoctor.replay.steps import UNMENDED
 
+ONE_JUMP = 1.5  # times the largest prompt that was accepted
+SMALLER_PARTS = "Ask for the work in smaller parts."
+LARGER_MODEL = "or use a model with a larger window."
 NARROWER_TASK = "Give this subagent a narrower task, or split the task between several."
 
 
 def advice_without_a_setting(trial: Trial, root: Finding) -> Prescription | None:
     """For causes that no limit has a bearing on."""
-    timeline, name = trial.timeline, trial.regime.policy.title
-    its_fault = f"{name}'s fault."
-    if root.code == "false-overflow" and not any(row.outcome == "relabelled" for row in timeline.rows):
-        advice = f"No setting helps. Report the error's wording to {name}'s authors; it was not about length."
-        return Prescription("harness", advice=advice, blame=its_fault)
-    if root.code == "orphaned-tool-pair":
+    advise = ADVISERS.get(root.code)
+    if advise and (prescription := advise(trial)):
+        return prescription
+    return None if trial.timeline.rows and trial.search.limit.ceiling(0) is not None else _unknown_limits(trial)
+
+
+def _harness_at_fault(trial: Trial, advice: str) -> Prescription:
+    return Prescription("harness", advice=advice, blame=f"{trial.regime.policy.title} is at fault.")
+
+
+def _mistaken_error(trial: Trial) -> Prescription | None:
+    if any(row.outcome == "relabelled" for row in trial.timeline.rows):
+        return None
+    return _harness_at_fault(
+        trial, f"No setting helps. Report the error's wording to {trial.regime.policy.title}'s authors."
+    )
+
+
+def _broken_pair(trial: Trial) -> Prescription:
+    name = trial.regime.policy.title
+    return _harness_at_fault(
+        trial, f"No setting helps. Rewind to before the compaction or compact again, and tell {name}'s authors."
+    )
+
+
+def _output_cap(trial: Trial) -> Prescription:
+    knob = trial.search.knob("reserve")
+    setting = f"{knob.name} in {knob.file}" if knob else "the client's max_tokens"
+    return Prescription("config", advice=f"Lower {setting} to the model's own output limit, which its error names.")
+
+
+def _cut_reply(trial: Trial) -> Prescription | None:
+    last = [row for row in trial.timeline.rows if row.request.finish == "length"][-1]
+    usage = last.request.usage
+    if usage and last.max_tokens and 0 < 2 * usage.output < last.max_tokens:
         advice = (
-            f"No setting helps. Rewind to before the compaction or compact again, and report it to {name}'s authors."
+            f"No setting helps: the provider stopped far short of the {last.max_tokens:,} tokens allowed. "
+            f"{SMALLER_PARTS}"
         )
-        return Prescription("harness", advice=advice, blame=its_fault)
-    if root.code == "output-cap-rejected":
-        knob = trial.search.knob("reserve")
-        setting = f"{knob.name} in {knob.file}" if knob else "the client's max_tokens"
-        return Prescription("config", advice=f"Lower {setting} to the model's own output limit, which its error names.")
-    if root.code == "truncated-reply" and not (trial.search.knob("reserve") and trial.search.policy.limits.reserve):
-        return Prescription("task", advice=f"{name} has no setting for this. Ask for the work in smaller parts.")
-    if root.code == "estimate-drift" and not timeline.facts.peak_prompt:
-        advice = "Have the client ask for usage in streams: send stream_options.include_usage as true."
-        return Prescription("config", advice=advice, blame="The client's fault.")
-    if (
-        root.code == "payload-too-large"
-        and (refused_for_bytes(timeline, trial.regime) or 0) > 1.5 * trial.regime.provider.accepted
-    ):
-        advice = f"No setting of {name}'s helps. Put large pastes in files, or raise the body limit of the proxy."
-        return Prescription("provider", advice=advice, blame="The limit is the provider's or a proxy's.")
-    if root.code == "failed-compaction" and trial.script.summaries_fail:
-        advice = (
-            "No limit is at fault: the summaries themselves fail. Ask whoever runs the provider, or summarise "
-            "with another model."
+        return Prescription("provider", advice=advice)
+    if trial.search.knob("reserve") and trial.search.policy.limits.reserve:
+        return None
+    return Prescription("task", advice=f"{trial.regime.policy.title} has no setting for this. {SMALLER_PARTS}")
+
+
+def _no_usage(trial: Trial) -> Prescription | None:
+    if trial.timeline.facts.peak_prompt:
+        return None
+    advice = "Have the client ask for usage in streams: send stream_options.include_usage as true."
+    return Prescription("config", advice=advice, blame="The client is at fault.")
+
+
+def _large_paste(trial: Trial) -> Prescription | None:
+    """A history that grew to the byte limit step by step can be compacted earlier. One paste, or images, cannot."""
+    timeline = trial.timeline
+    jumped = (refused_for_bytes(timeline, trial.regime) or 0) > ONE_JUMP * trial.regime.provider.accepted
+    if not jumped and not any(sized.item.size.images for sized in timeline.sized.values()):
+        return None
+    advice = "No setting helps. Send fewer or smaller images, put large pastes in files, or raise a proxy's body limit."
+    return Prescription("provider", advice=advice, blame="The limit is the provider's or a proxy's.")
+
+
+def _failing_summaries(trial: Trial) -> Prescription | None:
+    policy, attempts = trial.search.policy, trial.timeline.attempts
+    by_hand = f"run {policy.controls.compact}" if policy.controls.compact else "compact by hand"
+    if trial.script.summaries_fail == "unknown":
+        knob, limit = trial.search.knob("summary") or trial.search.knob("reserve"), policy.limits.summary_limit
+        tight = knob and limit and limit < SMALLEST_SUMMARY_LIMIT
+        guess = (
+            f" A likely one: a summary may have only {limit:,} tokens, so raise {knob.name} in {knob.file}."
+            if knob and tight
+            else ""
         )
-        return Prescription("provider", advice=advice, blame="The provider's fault.")
-    if root.code == "failed-compaction" and all(
-        a.compaction.failure in (None, "unfinished") and not a.still_over for a in timeline.attempts
-    ):
-        return Prescription("harness", advice=f"No setting helps. Report it to {name}'s authors.", blame=its_fault)
-    if not timeline.rows or trial.search.limit.ceiling(0) is None:
-        return _unknown_limits(trial)
+        return Prescription("harness", advice=f"The log does not hold the reason; {by_hand} to see it.{guess}")
+    if trial.script.summaries_fail:
+        advice = "No limit is at fault: the summary requests themselves fail. Ask whoever runs the provider."
+        return Prescription("provider", advice=advice, blame="The provider is at fault.")
+    by_chance = all(
+        a.compaction.failure in (None, "unfinished", "no-gain", *UNMENDED) and not a.still_over for a in attempts
+    )
+    if by_chance and trial.proof_on_record(policy, "unchanged"):
+        return _harness_at_fault(trial, f"No setting is at fault, and another try may work: restart and {by_hand}.")
     return None
+
+
+ADVISERS: dict[str, Callable[[Trial], Prescription | None]] = {
+    "false-overflow": _mistaken_error,
+    "orphaned-tool-pair": _broken_pair,
+    "output-cap-rejected": _output_cap,
+    "truncated-reply": _cut_reply,
+    "estimate-drift": _no_usage,
+    "payload-too-large": _large_paste,
+    "failed-compaction": _failing_summaries,
+}
 
 
 def _unknown_limits(trial: Trial) -> Prescription:
@@ -59,30 +122,31 @@ def _unknown_limits(trial: Trial) -> Prescription:
 
 
 def why_no_setting_helps(trial: Trial, root: Finding) -> Prescription:
-    """From how the last candidate failed."""
-    timeline, failed, name = trial.timeline, trial.last_failure, trial.regime.policy.title
-    failure = next((c.failure for c in reversed(failed.compactions) if c.failure), None) if failed else None
+    """From how the session, or the last candidate, failed."""
+    timeline = trial.timeline
     if timeline.header.role == "subagent":
         return Prescription("task", advice=NARROWER_TASK)
-    if (failed and failed.blocked_by_pins) or root.code == "pinned-block":
-        advice = "No setting helps: whatever the trigger, the pins keep compaction from getting under it."
-        return Prescription("harness", advice=advice, blame=f"{name}'s fault.")
+    if trial.blocked_by_pins or root.code == "pinned-block":
+        unpin = trial.regime.policy.controls.unpin
+        return _harness_at_fault(trial, sentences("No setting helps: the pins defeat any trigger.", unpin))
     first = next((row for row in timeline.rows if row.regime.route == trial.regime.route), None)
     if first and first.n > 1 and not trial.search.limit.fits(first.prompt or 0, 0):
         advice = "No setting helps: the history was already too large for this model. Compact before you switch to it."
-        return Prescription("task", advice=advice)
-    if root.code == "fixed-overhead" or (failure == "over-trigger" and root.code != "oversized-turn"):
+    elif root.code == "fixed-overhead":
         advice = (
-            f"No setting helps within this window: system prompt, tools and a summary of {about(trial.script.summary)} "
-            "tokens leave too little room. Switch off tools that you do not need, or use a model with a larger window."
+            "No setting helps within this window. Switch off tools and instructions that you do not need, "
+            f"{LARGER_MODEL}"
         )
-        return Prescription("task", advice=advice)
-    if root.code == "truncated-reply":
-        return Prescription(
-            "task", advice="The window has no room for a larger output limit. Ask for the work in smaller parts."
+    elif root.code == "truncated-reply":
+        advice = f"The window has no room for a larger output limit. {SMALLER_PARTS}"
+    elif root.code != "oversized-turn" and (left := [a.after for a in timeline.attempts if a.after and a.still_over]):
+        advice = (
+            f"No setting helps within this window: a compaction still leaves {min(left):,} tokens. Start afresh with "
+            f"smaller pastes and fewer tools, {LARGER_MODEL}"
         )
-    advice = (
-        f"No setting of {name}'s gets this session through. Its largest step was {about(trial.search.headroom.step)} "
-        "tokens: work in smaller steps, or use a model with a larger window."
-    )
+    else:
+        advice = (
+            f"No setting gets this session through. Its largest step was {about(trial.search.headroom.step)} tokens: "
+            f"work in smaller steps, {LARGER_MODEL}"
+        )
     return Prescription("task", advice=advice)

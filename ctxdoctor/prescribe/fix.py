@@ -14,7 +14,7 @@ from ctxdoctor.prescribe.patches import changes_of, patches_of
 from ctxdoctor.prescribe.search import Candidate
 from ctxdoctor.prescribe.trial import Trial
 
-CONFIG_FAULTS = ("wrong-window", "compaction-off", "output-cap-rejected", "truncated-reply", "fixed-overhead")
+CONFIG_FAULTS = ("wrong-window", "compaction-off", "output-cap-rejected", "fixed-overhead")
 PROVIDER_FAULTS = ("payload-too-large", "silent-truncation")
 
 
@@ -30,19 +30,32 @@ def prescribe(trial: Trial, findings: Sequence[Finding]) -> tuple[Prescription, 
         trial.cap_prompt(trial.timeline.facts.peak_prompt or 0)
     trigger = value_of(trial.regime.budget.trigger) or 0
     found = trial.best(_needed(trial, findings), above=trigger if root.code == "premature-compaction" else 0)
+    if found is None and root.code == "wrong-window":
+        found = _just_declare_the_window(trial)
     obstacle = why_no_setting_helps(trial, root)
     upgrade = trial.upgrade()
     if found:
         return _by_setting(trial, root, *found, upgrade), found[0].policy
     if upgrade:
         policy, proof, roomy = upgrade
-        advice = sentences(f"Upgrade {policy.title} to {policy.version} or later.", obstacle.advice)
+        why = obstacle.advice if obstacle.fault == "harness" else "No setting of this version helps."
+        advice = sentences(f"Upgrade {policy.title} to {policy.version} or later.", why, _effect(policy, proof))
         cost = sentences(_cost(trial, policy, proof), "" if roomy else "It leaves little headroom.")
-        blame = f"{policy.title}'s fault; {policy.version} mends it."
+        blame = f"{policy.title} is at fault; {policy.version} mends it."
         return Prescription(
             "harness", upgrade=policy.version, advice=advice, cost=cost, blame=blame, proof=proof
         ), policy
     return obstacle, None
+
+
+def _just_declare_the_window(trial: Trial) -> tuple[Candidate, WhatIf] | None:
+    """Where the provider refused nothing, its limit is unknown, and no projection beyond the log can be judged."""
+    knob, proven = trial.search.knob("window"), trial.search.limit.ceiling(0)
+    if knob is None or proven is None or trial.regime.provider.refused or trial.regime.provider.stated:
+        return None
+    policy = trial.search.changed({knob: proven})
+    proof = trial.proof_on_record(policy, f"{knob.key}={proven}")
+    return (Candidate({knob: proven}, policy, value_of(policy.limits.trigger) or 0, 0, ()), proof) if proof else None
 
 
 def _needed(trial: Trial, findings: Sequence[Finding]) -> dict[Knob, Value]:
@@ -86,12 +99,15 @@ def _by_setting(
     changes = changes_of(candidate.values, trial.regime.setup)
     fault = _fault(trial, root)
     name = candidate.policy.title
-    blame = {"config": "The config's fault.", "provider": "The provider's limit."}.get(fault, f"{name}'s fault.")
-    if upgrade and root.code != "wrong-window":
+    blame = {"config": "The config is at fault.", "provider": "The limit is the provider's.", "task": ""}.get(
+        fault, f"{name} is at fault."
+    )
+    if upgrade and blame and root.code != "wrong-window":
         later, _, roomy = upgrade
         mends = "mends it" if roomy else "gets through this log, but leaves no headroom"
         blame = f"{blame[:-1]}; {later.version} {mends}."
-    advice = sentences(_origin(trial, candidate), _effect(candidate.policy, proof))
+    unpin = candidate.policy.controls.unpin if root.code == "pinned-block" else None
+    advice = sentences(_origin(trial, candidate), _effect(candidate.policy, proof), unpin)
     cost = _cost(trial, candidate.policy, proof)
     return Prescription(fault, changes, patches_of(changes), advice=advice, cost=cost, blame=blame, proof=proof)
 
@@ -104,6 +120,8 @@ def _fault(trial: Trial, root: Finding) -> Fault:
         return "harness"
     chosen = any(knob.role == "trigger" and knob.key in policy.settings for knob in policy.knobs(trial.regime.setup))
     cut_off = any(attempt.compaction.failure == "cut-off" for attempt in trial.timeline.attempts)
+    if root.code == "truncated-reply":
+        return "task"
     return "config" if root.code in CONFIG_FAULTS or chosen or cut_off else "harness"
 
 
@@ -125,15 +143,17 @@ def _origin(trial: Trial, candidate: Candidate) -> str | None:
     if declared and elsewhere and window == elsewhere.window.value:
         return f"{declared}; the log proves {seen.accepted:,}."
     proven = f"The provider never stated its window, so this stays within the {widest or 0:,} that the log proves."
-    return sentences(proven, f"{declared}." if declared else None) if seen.refused or widest == seen.accepted else None
+    if not seen.refused and widest == seen.accepted:
+        return f"{proven} If you know the real window, use that."
+    return sentences(proven, f"{declared}." if declared else None) if seen.refused else None
 
 
 def _effect(policy: Policy, proof: WhatIf) -> str:
     trigger = policy.limits.trigger
     projected = sum(compaction.projected for compaction in proof.compactions)
-    beyond = f" and {counted(projected, 'projected compaction')}" if projected else ""
-    compacts = f"{policy.title} then compacts at {trigger.value:,}; replayed" if trigger else "Replayed"
-    return f"{compacts}, this session{beyond} pass."
+    beyond = f", or through {counted(projected, 'more compaction')} (projected)" if projected else ""
+    compacting = f", compacting at {trigger.value:,}," if trigger else ""
+    return f"Replayed with this{compacting} no request fails in this session{beyond}."
 
 
 def _cost(trial: Trial, policy: Policy, proof: WhatIf) -> str:
@@ -149,7 +169,7 @@ def _cost(trial: Trial, policy: Policy, proof: WhatIf) -> str:
     had = min(filter(None, (value_of(old.trigger), trial.regime.provider.accepted)), default=0)
     if proof.usable and proof.usable < 0.98 * had:
         costs.append(f"{about(had - proof.usable)} tokens less history before each compaction")
-    more = sum(not compaction.projected for compaction in proof.compactions) - trial.timeline.facts.compactions_ok
-    if more > 0:
+    more = sum(not compaction.projected for compaction in proof.compactions) - len(trial.timeline.attempts)
+    if more > 1:
         costs.append(f"{counted(more, 'more compaction')} in this session")
     return f"Cost: {'; '.join(costs)}." if costs else ""

@@ -7,22 +7,23 @@ from msgspec import Struct
 
 from ctxdoctor.model.figures import LARGEST_COUNT
 from ctxdoctor.model.policy import Meter, Policy
-from ctxdoctor.model.timeline import Regime, Timeline
+from ctxdoctor.model.timeline import Regime, Row, Timeline
 from ctxdoctor.replay.limit import Limit, refused_for_bytes
 
+LARGER_NEXT_TIME = 1.2  # the largest step so far is no upper bound
 MOST_HEADROOM = 0.3  # of the limit; one giant paste must not set the budget for every session after it
 
 
 class Headroom(Struct, frozen=True):
     step: int = 0  # the largest growth from one request to the next
     turn: int = 0  # and within one turn
-    miss: int = 0  # the most that the harness's measure fell short of a prompt
+    miss: int = 0  # the most that the harness's estimate of a step fell short
     drift: float = 0  # its usual shortfall, as a share of the measure
 
     def over(self, policy: Policy, trigger: int) -> int:
         """How far a prompt can pass the trigger before the harness notices."""
         checks_in_mid_turn = policy.compacts(Meter(LARGEST_COUNT, total=LARGEST_COUNT, anchor_total=LARGEST_COUNT))
-        return (self.step if checks_in_mid_turn else self.turn) + round(self.drift * trigger)
+        return round(LARGER_NEXT_TIME * (self.step if checks_in_mid_turn else self.turn) + self.drift * trigger)
 
 
 def headroom_of(timeline: Timeline) -> Headroom:
@@ -36,9 +37,13 @@ def headroom_of(timeline: Timeline) -> Headroom:
     return Headroom(
         max((step for _, step in growth), default=0),
         max(turns, default=0),
-        max((max(0, prompt - measure) for prompt, measure in measured), default=0),
+        max((max(0, _miscount(row)) for row in rows if row.counted and row.meter.counted), default=0),
         max(0, median(ratios) - 1) if drifts else 0,
     )
+
+
+def _miscount(row: Row) -> int:
+    return (row.prompt or 0) - row.meter.counted - row.meter.output - row.meter.added
 
 
 def leaves_room(policy: Policy, limit: Limit, headroom: Headroom, server_reserve: int | None = None) -> bool:

@@ -7,12 +7,13 @@ from ctxdoctor.model.timeline import Row, Sized
 from ctxdoctor.model.wording import about, capital, sentences
 from ctxdoctor.prescribe.advice import NARROWER_TASK
 from ctxdoctor.prescribe.trial import Trial
-from ctxdoctor.replay.limit import likely_limit
+from ctxdoctor.replay.limit import likely_limit, refused_for_bytes
 from ctxdoctor.replay.simulator import Simulator
 from ctxdoctor.replay.steps import FIRST_SPARE_ID, Step
 from ctxdoctor.replay.walk import history_at
 
 NEXT_PROMPT = 50  # tokens
+ROOM_AFTER_REWIND = 20_000
 
 
 def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Rescue:
@@ -25,9 +26,7 @@ def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Re
         reloaded = "carry on in the same session; no restart" if controls.reloads_config else controls.resume
         apply = f"{'Then ' + reloaded if not prescription.in_place else capital(reloaded)}." if reloaded else ""
         if fixed and reloaded and _answers(trial, fixed):
-            return Rescue(
-                "fix", sentences(apply, "" if prescription.in_place else "Retrying without the fix will not help.")
-            )
+            return Rescue("fix", sentences(apply, "" if prescription.in_place else "Retrying first won't help."))
         if controls.compact and fixed and reloaded and _answers(trial, fixed, by_hand=True):
             return Rescue("compact", f"{apply} Run {controls.compact} before your next prompt.")
         if controls.compact and _answers(trial, today, by_hand=True):
@@ -48,7 +47,14 @@ def _answers(trial: Trial, policy: Policy, *, by_hand: bool = False) -> bool:
         unexplained = 0
     simulator = Simulator(trial.script, history, likely_limit(timeline, last.regime), unexplained)
     prompt = Item(FIRST_SPARE_ID - 1, "user", Size(4 * NEXT_PROMPT, 4 * NEXT_PROMPT), turn=last.turn + 1)
-    step = Step(last, prompt.turn, (Sized(prompt, NEXT_PROMPT, last.n + 1, False),), 0, by_hand, projected=True)
+    step = Step(
+        last,
+        prompt.turn,
+        (Sized(prompt, NEXT_PROMPT, last.n + 1, False),),
+        0,
+        "manual" if by_hand else None,
+        projected=True,
+    )
     sent = simulator.take(step)
     if sent.outcome == "rejected" and history.compacted:
         sent = simulator.take(Step(last, prompt.turn, (), 0, projected=True))
@@ -71,15 +77,15 @@ def _provider_recovers(trial: Trial) -> Rescue | None:
     controls = trial.search.policy.controls
     if not (trial.script.summaries_fail and controls.compact):
         return None
-    return Rescue(
-        "compact", f"The history is intact: run {controls.compact} once summaries work again, or on another model."
-    )
+    return Rescue("compact", f"The history is intact: run {controls.compact} once summaries work.")
 
 
 def _rewind(trial: Trial) -> Rescue | None:
     """To the newest turn that began with room to spare, since the last compaction."""
     timeline, controls = trial.timeline, trial.search.policy.controls
-    limit, step = likely_limit(timeline, timeline.rows[-1].regime), min(trial.search.headroom.step, 20_000)
+    regime = timeline.rows[-1].regime
+    limit = likely_limit(timeline, regime)
+    step = 0 if refused_for_bytes(timeline, regime) else min(trial.search.headroom.step, ROOM_AFTER_REWIND)
     later: Row | None = None
     for row in reversed(timeline.rows) if controls.rewind else ():
         ends_a_turn = later is not None and later.turn > row.turn and row.answer_kept

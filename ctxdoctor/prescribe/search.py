@@ -12,9 +12,12 @@ from ctxdoctor.model.policy import Policy
 from ctxdoctor.prescribe.headroom import Headroom, leaves_room
 from ctxdoctor.replay.limit import Limit
 
-RESERVES = (128_000, 64_000, 32_000, 24_000, 16_000, 8_000)
-SHORTER_REPLIES = 0.97  # what each step down that list weighs against usable window
-ONE_MORE_CHANGE = 0.85  # and each further change
+# A candidate scores its trigger times these weights, which say how much usable window each drawback is worth.
+RESERVES = {128_000: 1.0, 64_000: 0.99, 32_000: 0.98, 24_000: 0.95, 20_000: 0.92, 16_000: 0.88, 8_000: 0.72}
+SHORTER_TAIL = 0.95
+ONE_MORE_CHANGE = 0.8
+UNDERSTATED_WINDOW = 0.88  # it moves the trigger too, but misleads whoever reads the config
+SMALLEST_SUMMARY_LIMIT = 8_000
 GRID = 100  # values tried for a knob
 SMALLEST_KEEP = 4_000
 REPLY_MARGIN = 1.25
@@ -47,20 +50,26 @@ class Search(Struct, frozen=True):
     def candidates(self, needed: Values) -> list[Candidate]:
         """Every change that includes `needed` and leaves headroom, the best first."""
         movers = [knob for knob in self.policy.knobs(self.setup) if knob.role in ("trigger", "window")]
+        grids = {knob: self._grid(knob) for knob in movers}
         found = []
         for extra, weight in self._extras(needed):
             base = {**needed, **extra}
-            trials = [(None, base), *((knob, {**base, knob: v}) for knob in movers for v in self._grid(knob))]
-            for knob, values in trials:
+            moved = [(mover, {**base, mover: value}) for mover in movers for value in grids[mover]]
+            for knob, values in [(None, base), *moved]:
                 policy = self.changed(values)
-                if values and leaves_room(policy, self.limit, self.headroom, self.server_reserve):
+                if values and self._is_sound(policy):
                     trigger = policy.limits.trigger.value if policy.limits.trigger else 1
-                    # A window below the real one also moves the trigger, but misleads whoever reads the config.
-                    honesty = 0.98 if knob and knob.role == "window" else 1
-                    preference = 1 - movers.index(knob) / 1_000 if knob else 1.02
+                    honesty = UNDERSTATED_WINDOW if knob and knob.role == "window" else 1
+                    preference = 1 - movers.index(knob) / 1_000 if knob else 1
                     score = trigger * weight * honesty * preference * ONE_MORE_CHANGE ** len(values)
                     found.append(Candidate(values, policy, trigger, score, (knob, *extra.items())))
         return sorted(found, key=lambda candidate: -candidate.score)
+
+    def _is_sound(self, policy: Policy) -> bool:
+        """Some knobs also set the summary's output limit, which must not be squeezed on the side."""
+        least = min(self.policy.limits.summary_limit or 0, SMALLEST_SUMMARY_LIMIT)
+        squeezed = (policy.limits.summary_limit or least) < least
+        return not squeezed and leaves_room(policy, self.limit, self.headroom, self.server_reserve)
 
     def _extras(self, needed: Values) -> Iterator[tuple[Values, float]]:
         yield {}, 1
@@ -68,10 +77,9 @@ class Search(Struct, frozen=True):
         if reserve and reserve not in needed:
             now = limits.reserve.value if limits.reserve else self.server_reserve or 0
             least = max(reserve.low, REPLY_MARGIN * self.longest_reply)
-            for place, value in enumerate(value for value in RESERVES if least <= value < min(now, reserve.high)):
-                yield {reserve: value}, SHORTER_REPLIES**place
+            yield from (({reserve: size}, w) for size, w in RESERVES.items() if least <= size < min(now, reserve.high))
         if keep and limits.keep and (least_kept := int(max(keep.low, SMALLEST_KEEP))) < limits.keep:
-            yield {keep: least_kept}, SHORTER_REPLIES
+            yield {keep: least_kept}, SHORTER_TAIL
 
     def _grid(self, knob: Knob) -> list[Value]:
         """Round values across the knob's range, no larger than the provider's limit."""

@@ -13,10 +13,10 @@ from ctxdoctor.prescribe.headroom import headroom_of, leaves_room, proven_limit
 from ctxdoctor.prescribe.search import Candidate, Search, Values
 from ctxdoctor.replay.limit import Limit, likely_limit
 from ctxdoctor.replay.steps import Script, script_of
-from ctxdoctor.replay.whatif import Run
+from ctxdoctor.replay.whatif import Run, Stage
 
-MOST_RUNS = 12
-NEXT_TRY = 0.85  # of a trigger that failed
+MOST_RUNS = 16
+NEXT_TRY = 0.93  # of a trigger that failed
 
 
 class Trial:
@@ -26,7 +26,7 @@ class Trial:
         self.session = session
         self.timeline = timeline
         self.regime = timeline.focus
-        self.last_failure: WhatIf | None = None
+        self.blocked_by_pins = False  # in any candidate that failed
         self._find_policy = find_policy
         headroom, reserve = headroom_of(timeline), self.regime.budget.reserve
         self.search = Search(
@@ -43,18 +43,25 @@ class Trial:
         return script_of(self.session, self.timeline)
 
     def proof(self, policy: Policy, label: str, limit: Limit | None = None) -> WhatIf | None:
-        """The what-if with this policy on the failing route, if nothing fails in it."""
+        """The what-if with this policy on the failing route, if nothing fails in it or in its projection."""
+        run = Run(self.script, self._stage(policy, limit or self.search.limit))
+        if run.survives_record(self.regime) and run.survives_projection(self.regime):
+            return run.result(label)
+        self.blocked_by_pins |= run.result(label).blocked_by_pins
+        return None
 
+    def proof_on_record(self, policy: Policy, label: str) -> WhatIf | None:
+        """A weaker proof, of the recorded steps alone."""
+        run = Run(self.script, self._stage(policy, self.search.limit))
+        return run.result(label) if run.survives_record(self.regime) else None
+
+    def _stage(self, policy: Policy, limit: Limit) -> Stage:
         def stage(regime: Regime) -> tuple[Policy, Limit]:
             if regime.route == self.regime.route:
-                return policy, limit or self.search.limit
+                return policy, limit
             return regime.policy, likely_limit(self.timeline, regime)
 
-        run = Run(self.script, stage)
-        survived = run.survives(self.regime)
-        if not survived:
-            self.last_failure = run.result(label)
-        return run.result(label) if survived else None
+        return stage
 
     def mended(self) -> WhatIf | None:
         """The proof for today's config, if that differs from the session's and cures it."""

@@ -40,7 +40,7 @@ class History:
         self._locked = 0
 
     def add(self, sized: Sized) -> None:
-        entry = Entry(sized.item, self.policy.estimate(sized.item), sized.tokens)
+        entry = self._entry(sized)
         if self._output and entry.item.kind in REPLY_KINDS:
             self._reply += entry.estimate  # the harness has the provider's count for it
         self.append(entry)
@@ -102,7 +102,10 @@ class History:
             self.forget_count()
 
     def _entry(self, sized: Sized) -> Entry:
-        return Entry(sized.item, self.policy.estimate(sized.item), sized.tokens)
+        item = sized.item
+        if item.pinned and item.kind == "notice" and not self.policy.pins_notices:
+            item = replace(item, pinned=False)
+        return Entry(item, self.policy.estimate(item), sized.tokens)
 
     def forget_count(self) -> None:
         self._counted = self._output = self._reply = 0

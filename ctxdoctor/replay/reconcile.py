@@ -85,10 +85,8 @@ def _check_switch(stretch: Stretch, state: Reconciled) -> None:
     elif policy.limits.auto_compaction and not any(stretch.tried()) and _never_recovered(stretch, policy):
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: False}, "estimate"))
         state.notes.append(
-
-                f"{policy.title} recognised the refusal and tried no compaction, so automatic compaction was off "
-                "at the time."
-
+            f"{policy.title} recognised the refusal and tried no compaction, so automatic compaction was off "
+            "at the time."
         )
 
 
@@ -152,7 +150,7 @@ def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
     if window and window.source in ("config", "default") and _is_open(policy, WINDOW):
         state.drop(WINDOW, Settings(settings.without(WINDOW).values, frozenset({WINDOW, TRIGGER})))
         origin = "today's config" if window.source == "config" else "its default window"
-        state.notes.append(f"{behaviour} {origin} gives, so the window and trigger are left unknown.")
+        state.notes.append(f"{behaviour} {origin} gives, so that is not used.")
     else:
         state.drop(TRIGGER, Settings(settings.values, frozenset({TRIGGER})))
         state.notes.append(f"{behaviour} its rules give, so the trigger is left unknown.")

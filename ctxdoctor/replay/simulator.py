@@ -10,6 +10,8 @@ from ctxdoctor.replay.history import History
 from ctxdoctor.replay.limit import Limit
 from ctxdoctor.replay.steps import FIRST_SPARE_ID, Script, Step
 
+LEAST_RESENT = 3_000  # max_tokens of a request that is sent again with less
+
 
 class Simulator:
     def __init__(self, script: Script, history: History, limit: Limit, unexplained: int = 0) -> None:
@@ -23,12 +25,17 @@ class Simulator:
         self._unexplained = unexplained
         self._sized: dict[int, Sized] = {}
         self._ids = count(FIRST_SPARE_ID)
+        self._resending = False
 
     @property
     def prompt(self) -> int:
         return max(1, self.history.unlogged + self.history.tokens + self._unexplained)
 
     def take(self, step: Step) -> WhatIfRow:
+        return self._send(step, held_back=not self.prepare(step))
+
+    def prepare(self, step: Step) -> bool:
+        """Adds the step to the history and compacts if that is due. False if the harness then sends nothing."""
         for change in step.changes:
             if isinstance(change, HistoryEdit):
                 resized = tuple(pair for pair in change.resized if pair[0] in self._sized)
@@ -37,14 +44,18 @@ class Simulator:
                 self._sized[change.item.id] = change
                 self.history.add(change)
         self._unexplained += step.unexplained
-        policy, held_back = self.history.policy, False
-        if step.by_hand:
+        policy = self.history.policy
+        # With no trigger to go by, the best guess is that it compacts where it did.
+        as_logged = step.compacted in ("auto", "unknown") and not (
+            policy.limits.trigger or step.row.regime.budget.trigger
+        )
+        if step.compacted == "manual":
             self.compact(step, "manual")
-        elif policy.limits.auto_compaction and policy.compacts(self.history.meter(step.turn)):
-            held_back = self.compact(step, "auto") not in (None, "over-trigger") and policy.failed_compaction_ends_turn
-        return self._send(step, held_back)
+        elif policy.limits.auto_compaction and (as_logged or policy.compacts(self.history.meter(step.turn))):
+            return self.compact(step, "auto") in (None, "over-trigger") or not policy.failed_compaction_ends_turn
+        return True
 
-    def _send(self, step: Step, held_back: bool) -> WhatIfRow:
+    def _send(self, step: Step, *, held_back: bool) -> WhatIfRow:
         history, prompt = self.history, self.prompt
         policy, meter = history.policy, history.meter(step.turn)
         limits, usage = policy.limits, step.row.request.usage
@@ -77,12 +88,16 @@ class Simulator:
         else:
             history.sent(step.turn)
         recognised = outcome == "relabelled" or (outcome == "rejected" and _recognises(policy, step))
-        if recognised and policy.recovers and (limits.auto_compaction or policy.recovers_when_off):
+        self._resending = outcome == "rejected" and policy.resends_with_less and self.limit.fits(prompt, LEAST_RESENT)
+        may_compact = policy.recovers and (limits.auto_compaction or policy.recovers_when_off)
+        if recognised and may_compact and not self._resending:
             self.compact(step, "recovery")
         return row
 
     def _max_tokens(self, step: Step, meter: Meter) -> int | None:
         """Where the harness names none, a server may hold back a default of its own."""
+        if self._resending and not step.changes:
+            return LEAST_RESENT
         asked, reserve = self.history.policy.max_tokens(meter), step.row.regime.budget.reserve
         return reserve.value if asked is None and reserve and reserve.source == "provider" else asked
 
@@ -90,7 +105,11 @@ class Simulator:
         before = self.prompt
         failure = self._cut(step, emergency=reason == "recovery")
         policy, after = self.history.policy, self.prompt
-        if failure is None and policy.limits.trigger and after >= policy.limits.trigger.value:
+        estimate = self.history.estimate
+        once_counted = Meter(
+            after, total=estimate, anchor_total=estimate, unlogged=self.history.unlogged, opens_turn=True
+        )
+        if failure is None and policy.compacts(once_counted):
             failure = "over-trigger"
         if failure in ("no-gain", "over-trigger") and policy.limits.keep:
             split = self.history.split(after, step.turn)

@@ -49,7 +49,7 @@ def size_session(session: Session) -> Sizing:
             sizer.edit(event)
         elif isinstance(event, Compaction):
             sizer.compaction(event)
-    sizer.settle()
+    sizer.finish()
     return Sizing(sizer.sized, sizer.counts, sizer.before_compactions, sizer.unlogged)
 
 
@@ -71,6 +71,7 @@ class _Sizer:
         self._moved = 0  # tokens that edits have taken out or put back since the last count
         self._cut = False  # a compaction has changed the history since then
         self._last: Count | None = None
+        self._last_unexplained = False
 
     def add(self, item: Item) -> None:
         answers = self._usage is not None and self._usage.output > 0 and item.kind in REPLY_KINDS
@@ -132,6 +133,7 @@ class _Sizer:
             shrink = min(1.0, max(0, growth) / expected) if first and expected else 1.0
             self._place(self._inputs, [guess * shrink for guess in guesses], counted=False)
         self._mark_spike(prompt)
+        self._last_unexplained = whole and growth > _most(self._inputs)
         self._remainder = prompt - self._total
         if first and not self._inherited:
             self._base = self.unlogged = max(0, self._remainder)
@@ -143,6 +145,12 @@ class _Sizer:
         last = self._last
         if last and last.prompt and last.predicted and not self._moved and last.source == "log":
             last.spike = last.prompt > SPIKE * last.predicted and last.prompt > SPIKE * prompt >= last.predicted
+
+    def finish(self) -> None:
+        """No count follows the last, so only a jump that its items cannot explain shows it to be a spike."""
+        if self._last and self._last_unexplained and self._last is self.counts[-1]:
+            self._mark_spike(self._last.predicted or 0)
+        self.settle()
 
     def settle(self) -> None:
         """Sizes what is pending by estimate, since no count will."""

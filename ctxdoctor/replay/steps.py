@@ -11,6 +11,7 @@ from ctxdoctor.model.events import (
     FIXED_KINDS,
     Compaction,
     CompactionFailure,
+    CompactionReason,
     HistoryEdit,
     Item,
     ItemKind,
@@ -21,7 +22,12 @@ from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Row, Sized, Timeline
 
 DEFAULT_SUMMARY = 2_000
-UNMENDED: tuple[CompactionFailure, ...] = ("errored", "empty", "tool-call")  # no limit has a bearing on these
+UNMENDED: tuple[CompactionFailure, ...] = (
+    "errored",
+    "empty",
+    "tool-call",
+    "unknown",
+)  # no limit has a bearing on these
 FIRST_SPARE_ID = 10**9  # for items that are not in the log
 
 
@@ -32,12 +38,13 @@ class Step(Struct, frozen=True):
     turn: int
     changes: tuple[Sized | HistoryEdit, ...]
     unexplained: int  # growth of the counted prompt that no item accounts for
-    by_hand: bool = False  # the user compacted before it
+    compacted: CompactionReason | None = None  # why the log has a compaction before it
     projected: bool = False
 
 
 class Script(Struct, frozen=True):
     steps: tuple[Step, ...]
+    closing: Step | None  # what came after the last request, where the log ends in a compaction
     unlogged: int
     left_unexplained: int  # what a compaction leaves of the unexplained part
     summary: int  # tokens
@@ -74,13 +81,13 @@ def _again(
 
 
 def script_of(session: Session, timeline: Timeline) -> Script:
-    steps = _logged_steps(session, timeline) if timeline.sized else _counted_steps(timeline)
-    unlogged = timeline.unlogged or 0
+    steps = tuple(_logged_steps(session, timeline) if timeline.sized else _counted_steps(timeline))
+    sent, unlogged = len(timeline.rows), timeline.unlogged or 0
     after = next((row for row in timeline.rows if row.compacted and row.counted and timeline.sized), None)
-    failures = [attempt.compaction.failure for attempt in timeline.attempts]
+    failures = [a.compaction.failure for a in timeline.attempts if a.failed or a.compaction.summarised]
     unmended = next((failure for failure in failures if failure in UNMENDED), None) if None not in failures else None
     left = max(0, _unexplained(after, unlogged)) if after else 0
-    return Script(tuple(steps), unlogged, left, *_summary(timeline), unmended)
+    return Script(steps[:sent], next(iter(steps[sent:]), None), unlogged, left, *_summary(timeline), unmended)
 
 
 def _summary(timeline: Timeline) -> tuple[int, str]:
@@ -103,41 +110,49 @@ def _unexplained(row: Row, unlogged: int) -> int:
 def _logged_steps(session: Session, timeline: Timeline) -> Iterator[Step]:
     rows, unlogged = iter(timeline.rows), timeline.unlogged or 0
     changes: list[Sized | HistoryEdit] = []
-    live: set[int] = set()
-    by_hand = False
+    live: dict[int, None] = {}
+    compacted: CompactionReason | None = None
     newest_turn = unexplained = 0
     copies_up_to: int | None = None  # after a compaction, items of old turns are what it kept or wrote
     for event in session.events:
         if isinstance(event, Item):
-            live.add(event.id)
+            live[event.id] = None
             if copies_up_to is None or (event.turn > copies_up_to and event.kind not in (*FIXED_KINDS, "summary")):
                 changes.append(timeline.sized[event.id])
                 newest_turn = event.turn
         elif isinstance(event, Compaction):
-            by_hand |= event.reason == "manual" and event.failure is None
+            compacted = compacted if event.failure else event.reason
             changes = [c for c in changes if isinstance(c, Sized) or not (c.reason == "prune" and c.resized)]
         elif isinstance(event, HistoryEdit):
-            now = set(live if event.live is None else event.live).difference(event.dropped)
+            was, live = live, live if event.live is None else dict.fromkeys(event.live)
+            left, back = (
+                ((), ()) if live is was else ([i for i in was if i not in live], [i for i in live if i not in was])
+            )
+            for item_id in event.dropped:
+                live.pop(item_id, None)
             if event.reason == "compaction":
                 copies_up_to = newest_turn
             else:
-                changes.append(HistoryEdit(event.reason, dropped=tuple(live - now), resized=event.resized))
-                changes.extend(timeline.sized[i] for i in sorted(now - live) if i in timeline.sized)
-            live = now
+                changes.extend(timeline.sized[i] for i in back if i in timeline.sized)
+                changes.append(HistoryEdit(event.reason, dropped=(*left, *event.dropped), resized=event.resized))
         elif isinstance(event, Request):
             row = next(rows)
-            was, unexplained = unexplained, _unexplained(row, unlogged)
-            yield Step(row, row.turn, tuple(changes), unexplained - was if copies_up_to is None else 0, by_hand)
-            changes, by_hand, copies_up_to = [], False, None
+            before, unexplained = unexplained, _unexplained(row, unlogged)
+            yield Step(row, row.turn, tuple(changes), unexplained - before if copies_up_to is None else 0, compacted)
+            changes, compacted, copies_up_to = [], None, None
+    if timeline.rows and timeline.attempts and timeline.attempts[-1].n > len(timeline.rows):
+        yield Step(timeline.rows[-1], max(newest_turn, timeline.rows[-1].turn), tuple(changes), 0, compacted)
 
 
 def _counted_steps(timeline: Timeline) -> Iterator[Step]:
     """A log with no text: each step is one item, as large as the prompt's growth."""
-    before_cut = {attempt.n: attempt.prompt for attempt in timeline.attempts if not attempt.failed}
-    last, turn = timeline.unlogged or 0, None
+    before_cut = {a.n: a.prompt for a in timeline.attempts if a.compaction.failure in (None, "over-trigger")}
+    last, turn, output = timeline.unlogged or 0, None, 0
     for row in timeline.rows:
-        growth = max(0, (before_cut.get(row.n) or _prompt(row)) - last)
-        kind: ItemKind = "user" if row.turn != turn else "assistant"
-        item = Item(FIRST_SPARE_ID // 2 + row.n, kind, Size(4 * growth, 4 * growth, growth), turn=row.turn)
-        yield Step(row, row.turn, (Sized(item, growth, row.n, row.counted),), 0)
-        last, turn = _prompt(row) or last, row.turn
+        growth = (before_cut.get(row.n) or _prompt(row) or last) - last
+        kind: ItemKind = "user" if row.turn != turn else "notice"
+        tokens, unseen = max(0, growth), max(0, growth - output)
+        # Sized so that the usual estimator gives what the harness would add to the last reply's usage.
+        item = Item(FIRST_SPARE_ID // 2 + row.n, kind, Size(4 * unseen, 4 * unseen, unseen), turn=row.turn)
+        yield Step(row, row.turn, (Sized(item, tokens, row.n, row.counted),) * bool(tokens), min(0, growth))
+        last, turn, output = _prompt(row) or last, row.turn, row.request.usage.output if row.request.usage else 0

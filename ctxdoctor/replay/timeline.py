@@ -82,7 +82,7 @@ def _reserve(stretch: Stretch, state: Reconciled) -> Figure | None:
             if limits.reserve is None and (limits.clamp == "none" or not fills_window(sent)):
                 return Figure(error.reserve, "provider", "as counted in its refusal")
             if limits.reserve and limits.reserve.value == error.reserve:
-                return Figure(error.reserve, "provider", limits.reserve.note)
+                return Figure(error.reserve, "provider", "max_tokens, as stated in its error")
     return limits.reserve
 
 

@@ -1,12 +1,12 @@
 """The recorded steps again, under other rules or settings."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Setting, Settings, Value
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.timeline import Regime, Timeline
-from ctxdoctor.model.whatif import WhatIf
+from ctxdoctor.model.whatif import WhatIf, WhatIfCompaction
 from ctxdoctor.replay.history import History
 from ctxdoctor.replay.limit import Limit, likely_limit
 from ctxdoctor.replay.simulator import Simulator
@@ -43,11 +43,20 @@ def what_if(
     run = Run(script, stage)
     for step in script.steps:
         run.take(step)
+    run.close()
     return run.result(label or "unchanged")
 
 
 def _typed(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _matters(compactions: Sequence[WhatIfCompaction], place: int) -> bool:
+    """One compaction that finds nothing to cut yet does no harm, if the next one works."""
+    compaction = compactions[place]
+    if compaction.failure is None or compaction.reason == "manual":
+        return False
+    return compaction.failure != "no-gain" or (place > 0 and compactions[place - 1].failure is not None)
 
 
 class Run:
@@ -70,19 +79,21 @@ class Run:
         compactions = self._simulator.compactions
         earlier = len(compactions)
         answered = self._simulator.take(step).outcome == "ok"
-        return answered and not any(c.failure and c.reason != "manual" for c in compactions[earlier:])
+        return answered and not any(_matters(compactions, place) for place in range(earlier, len(compactions)))
 
-    def survives(self, regime: Regime) -> bool:
-        """Whether nothing fails on the regime's route, in the log or through two more compactions after it."""
-        for step in self._script.steps:
-            if not self.take(step) and step.row.regime.route == regime.route:
-                return False
-        return self._goes_on(islice(self._script.projection(), MOST_PROJECTED_STEPS), regime)
+    def close(self) -> None:
+        if self._simulator and self._script.closing:
+            self._simulator.prepare(self._script.closing)
 
-    def _goes_on(self, steps: Iterable[Step], regime: Regime) -> bool:
+    def survives_record(self, regime: Regime) -> bool:
+        """Whether nothing fails on the regime's route."""
+        return all(self.take(step) or step.row.regime.route != regime.route for step in self._script.steps)
+
+    def survives_projection(self, regime: Regime) -> bool:
+        """A dead log ends at its failure, so a fix that only puts it off would pass without this."""
         compactions = self._simulator.compactions if self._simulator else []
         enough = len(compactions) + PROJECTED_COMPACTIONS
-        for step in steps:
+        for step in islice(self._script.projection(), MOST_PROJECTED_STEPS):
             if not self.take(step, regime):
                 return False
             if len(compactions) >= enough:

@@ -10,7 +10,7 @@ from ctxdoctor.model.wording import amount, counted, listed
 KINDS = {
     "system": "the system prompt",
     "tools": "tool schemas",
-    "unlogged": "system prompt and tools",
+    "unlogged": "fixed overhead",
     "user": "your messages",
     "notice": "the harness's notices",
     "assistant": "the model's replies",
@@ -65,6 +65,7 @@ def budget_lines(timeline: Timeline) -> list[BudgetLine]:
         row = next((row for row in refused if row.counted), refused[0])
         lines.append(BudgetLine("refused", row.prompt or 0, f"{row.prompt_source}: request {row.n}", row.counted))
     elif rows:
+        rows = [row for row in rows if row.request.accepted] or rows
         peak, last = max(rows, key=lambda row: row.prompt or 0), rows[-1]
         same = peak.prompt == last.prompt
         lines.append(

@@ -50,10 +50,10 @@ def edits(changes: Sequence[Change], patches: Sequence[Patch], label: str = "Fix
     """A value that is already in the file is changed in place. Anything else is a snippet to merge."""
     lines: list[str] = []
     for patch in patches:
-        own = [change for change in changes if change.file == patch.file]
+        own = sorted((c for c in changes if c.file == patch.file), key=lambda c: (c.old and c.old.line) or 0)
         in_place = all(change.old and change.old.line and change.old.file == change.file for change in own)
-        action = "change" if in_place else "set" if patch.syntax == "env" else "merge in"
-        lines += wrap(f"In {openable(patch.file)}, {action}:", INDENT if lines else label)
+        action = "Change, in" if in_place else "Set, in" if patch.syntax == "env" else "Merge into"
+        lines += wrap(f"{action} {openable(patch.file)}", INDENT if lines else label)
         if in_place:
             lines += [plain(f"{INDENT}  {_edit(change)}") for change in own]
         else:
@@ -183,7 +183,8 @@ def _subagents(subagents: Sequence[Diagnosis]) -> list[str]:
 def _footer(diagnosis: Diagnosis, reason: str | None) -> list[str]:
     timeline = diagnosis.timeline
     lines = wrap(sentences(*diagnosis.asides, *timeline.notes, timeline.version_caveat))
-    if not any(row.counted for row in timeline.rows):
+    half_blind = timeline.attempts and timeline.focus.policy.hides_refusals and not timeline.focus.budget.trigger
+    if half_blind or not any(row.counted for row in timeline.rows):
         lines += wrap(sentences(*timeline.header.blind_spots))
     lines += wrap(
         sentences(filled_by(timeline.contents) if timeline.contents else None, what_was_read(timeline.header.damage))

@@ -25,6 +25,8 @@ def wrap(text: str, first: str = "", rest: str | None = None, tag: str = "") -> 
     lines = textwrap.wrap(
         plain(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
     )
+    if any(len(line) > WIDTH for line in lines):  # a path must stay in one piece to be opened
+        lines = [line if len(line) <= WIDTH else line.strip() for line in lines]
     if tag and lines:
         if len(lines[-1]) + len(tag) + 2 > WIDTH:
             lines.append("")

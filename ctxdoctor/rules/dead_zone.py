@@ -1,5 +1,5 @@
 from ctxdoctor.model.timeline import Row, Timeline
-from ctxdoctor.model.wording import about, amount, counted, sentences
+from ctxdoctor.model.wording import amount, counted, sentences
 from ctxdoctor.rules.common import (
     all_inferred,
     clearest,
@@ -32,37 +32,38 @@ def check(timeline: Timeline) -> Hit | None:
     if not rows:
         return None
     row = clearest(rows)
-    budget, name = row.regime.budget, row.regime.policy.title
-    asked = amount(row.max_tokens, row.max_tokens_source != "estimate")
-    holder = name if row.regime.policy.limits.reserve else "the provider"
-    over = (row.prompt or 0) + (row.max_tokens or 0) - (limit_of(row.regime) or 0)
-    exact = row.counted and budget.provider_window and over > 0
-    went = f"went {counted(over, 'token')} over" if exact else "did not fit"
-    if budget.auto_compaction is False:
-        unhelped = "and automatic compaction is off."
-    else:
-        unhelped = (
-            f"and {name} does not compact until {budget.trigger.value:,}."
-            if budget.trigger
-            else "too early to compact."
-        )
-    zone = None
-    if budget.ceiling and budget.trigger and budget.dead_zone:
-        sure = budget.ceiling.source != "estimate"
-        entered = next((r for r in timeline.rows if r.regime is row.regime and (r.true_room or 0) < 0), row)
-        zone = (
-            f"The ceiling, {amount(budget.ceiling.value, sure)}, is "
-            f"{f'{budget.dead_zone:,}' if sure else about(budget.dead_zone)} below the trigger: a prompt between them "
-            f"is too big to send and too small to compact. Entered at request {entered.n}."
-        )
     return Hit(
         "error",
         rows,
-        f"{name} was refused at {size(row)} tokens, too big to send and too small to compact",
-        f"With {asked} tokens that {holder} holds back for the reply, a prompt of {size(row)} {went} the "
-        f"window, {unhelped}",
-        sentences(zone, f"Request {row.n} was {the_sum(row)}."),
+        f"{row.regime.policy.title} was refused at {size(row)} tokens, too big to send and too small to compact",
+        _verdict(row),
+        sentences(_zone(timeline, row), f"Request {row.n} was {the_sum(row)}."),
         inferred=all_inferred(rows) or not row.counted,
+    )
+
+
+def _verdict(row: Row) -> str:
+    budget, policy = row.regime.budget, row.regime.policy
+    over = (row.prompt or 0) + (row.max_tokens or 0) - (limit_of(row.regime) or 0)
+    exact = row.counted and budget.provider_window and over > 0
+    went = f"went {counted(over, 'token')} over" if exact else "did not fit"
+    asker = f"{policy.title} asked for" if policy.limits.reserve else "The provider held back"
+    if budget.auto_compaction is False:
+        unhelped = "and automatic compaction is off"
+    else:
+        unhelped = f"before {'it' if policy.limits.reserve else policy.title} would compact"
+    return f"{asker} so much room for the reply that a prompt of {size(row)} tokens {went} the window, {unhelped}."
+
+
+def _zone(timeline: Timeline, row: Row) -> str | None:
+    budget = row.regime.budget
+    if not (budget.ceiling and budget.dead_zone):
+        return None
+    width = amount(budget.dead_zone, budget.ceiling.source != "estimate")
+    entered = next((r for r in timeline.rows if r.regime is row.regime and (r.true_room or 0) < 0), row)
+    since = f" The zone was entered at request {entered.n}." if entered.n < row.n else ""
+    return (
+        f"The ceiling is {width} below the trigger, so the prompt was too big to send and too small to compact.{since}"
     )
 
 

@@ -40,6 +40,8 @@ def _without_usage(timeline: Timeline) -> Hit | None:
     if not rows:
         return None
     name = rows[0].regime.policy.title
+    if len(rows) == 1 and some_usage:
+        return None  # one broken stream
     refused = [row for row in overflows(timeline) if _unwarned(row) and not row.meter.counted]
     result = (
         f"The provider refused a request that it put at {about(refused[0].measured or 0)} tokens." if refused else ""

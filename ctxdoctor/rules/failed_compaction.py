@@ -1,18 +1,16 @@
-from collections import Counter
-
 from ctxdoctor.model.timeline import Attempt, Timeline
-from ctxdoctor.model.wording import about, counted, listed, sentences
+from ctxdoctor.model.wording import about, sentences
 from ctxdoctor.rules.common import ineffective, quoted, route_switch
 from ctxdoctor.rules.rule import Hit, Rule
 
 CAUSES = {
-    "too-long": "the summary request was itself refused as too long",
+    "too-long": "the summary request was itself refused as too large",
     "errored": "the summary request failed",
     "relabelled": "the summary was taken for an overflow",
     "cut-off": "the summary ran into its output limit",
     "empty": "the summary came back empty",
     "tool-call": "the model called a tool and wrote no summary",
-    "no-gain": "it made the history no smaller",
+    "no-gain": "nothing got smaller",
     "over-trigger": "what it kept was still over the trigger",
     "unfinished": "it began and never ended",
     "unknown": "the log does not say why",
@@ -51,26 +49,33 @@ def check(timeline: Timeline) -> Hit | None:
     attempts = ineffective(timeline)
     if not attempts:
         return None
-    causes = Counter(map(_cause, attempts))
-    commonest = causes.most_common(1)[0][0]
-    typical = next(attempt for attempt in attempts if _cause(attempt) == commonest)
-    name, total = typical.regime.policy.title, len(timeline.attempts)
-    manual = sum(attempt.compaction.reason == "manual" for attempt in attempts)
-    which = f"{len(attempts):,} of {total:,} compactions" if len(attempts) < total else counted(total, "compaction")
-    why = commonest if len(causes) == 1 else listed([f"{cause} ({count})" for cause, count in causes.most_common(4)])
+    by_cause: dict[str, list[Attempt]] = {}
+    for attempt in attempts:
+        by_cause.setdefault(attempt.compaction.failure or "over-trigger", []).append(attempt)
+    groups = sorted(by_cause.values(), key=len, reverse=True)
+    typical = groups[0][0]
+    name, total, times = typical.regime.policy.title, len(timeline.attempts), len(attempts)
+    which = (
+        f"{times:,} of {total:,} compactions"
+        if times < total
+        else "The compaction"
+        if total == 1
+        else f"All {total:,} compactions"
+    )
+    manual = ", by hand too" * (times > 1 and any(attempt.compaction.reason == "manual" for attempt in attempts))
+    every_cause = "; ".join(f"{_cause(group[0])} ({len(group)})" for group in groups) if groups[1:] else _cause(typical)
+    main_cause = _cause(typical) if 2 * len(groups[0]) > times else "its summaries failed in several ways"
     inferred = typical.compaction.inferred
-    switch = route_switch(timeline, typical.regime) if typical.compaction.failure == "too-long" else None
     return Hit(
-        "error" if any(attempt.failed for attempt in attempts) or len(attempts) > 1 else "warning",
+        "error" if any(attempt.failed for attempt in attempts) or times > 1 else "warning",
         attempts,
-        f"{name} could not compact: {commonest}",
+        f"{name} could not compact: {main_cause}",
         sentences(
-            switch,
-            f"{name} tried {'once' if len(attempts) == 1 else f'{len(attempts):,} times'} to shrink the history, and "
-            f"{'failed; ' if typical.compaction.failure == 'unknown' else 'mostly ' * (len(causes) > 1)}{commonest}.",
+            route_switch(timeline, typical.regime) if typical.compaction.failure == "too-long" else None,
+            f"{name} could not shrink the history{f' in {times:,} tries' * (times > 1)}: {main_cause}.",
         ),
         sentences(
-            f"{which} failed{f', {manual} of them by hand' if manual and len(attempts) > 1 else ''}: {why}.",
+            f"{which} failed{manual}: {every_cause}.",
             _detail(timeline, typical),
             f"Inferred, because {inferred}." if inferred else None,
         ),

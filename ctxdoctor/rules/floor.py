@@ -23,7 +23,7 @@ def point_of_no_return(timeline: Timeline) -> str | None:
     if lost and lost.split:
         return (
             f"From request {lost.n} the floor, {about(lost.split.floor)}, was above the ceiling, and no compaction "
-            "could save the session."
+            "by this version's rules could save the session."
         )
     stuck = _above_for_good(timeline, lambda budget: budget.trigger)
     trigger = stuck.regime.budget.trigger if stuck else None

@@ -1,11 +1,15 @@
-from ctxdoctor.model.timeline import Timeline
+from ctxdoctor.model.timeline import Row, Timeline
 from ctxdoctor.model.wording import counted
 from ctxdoctor.rules.common import SETTINGS_AT_FAULT, overflows, size
 from ctxdoctor.rules.rule import Hit, Rule
 
 
+def _words_known(row: Row) -> bool:
+    return not row.request.inferred or bool(row.request.error and row.request.error.phrase)
+
+
 def check(timeline: Timeline) -> Hit | None:
-    rows = [row for row in overflows(timeline) if row.request.called_overflow is False]
+    rows = [row for row in overflows(timeline) if row.request.called_overflow is False and _words_known(row)]
     if not rows:
         return None
     first = rows[0]

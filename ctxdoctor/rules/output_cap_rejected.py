@@ -1,3 +1,4 @@
+from ctxdoctor.model.events import Refusal
 from ctxdoctor.model.timeline import Attempt, Row, Timeline
 from ctxdoctor.model.wording import counted
 from ctxdoctor.rules.common import quoted
@@ -5,23 +6,23 @@ from ctxdoctor.rules.rule import Hit, Rule
 
 
 def check(timeline: Timeline) -> Hit | None:
-    rows = [row for row in timeline.rows if row.outcome == "error" and row.request.finish != "length"]
-    errors = [(row, row.request.error) for row in rows]
-    summaries = [(a, a.compaction.error) for a in timeline.attempts if a.compaction.failure == "errored"]
-    capped = [(place, error) for place, error in (*errors, *summaries) if error and error.kind == "output-limit"]
+    errors: list[tuple[Row | Attempt, Refusal | None]] = [
+        (row, row.request.error) for row in timeline.rows if row.outcome == "error" and row.request.finish != "length"
+    ]
+    errors += [(a, a.compaction.error) for a in timeline.attempts if a.compaction.failure == "errored"]
+    capped = [(place, error) for place, error in errors if error and error.kind == "output-limit"]
     if not capped:
         return None
-    places: list[Row | Attempt] = [place for place, _ in capped]
     first, error = capped[0]
     name = first.regime.policy.title
     asked = error.reserve or (first.max_tokens if isinstance(first, Row) else None)
     reply = f"a reply of up to {asked:,} tokens" if asked else "a longer reply"
     return Hit(
         "error",
-        places,
+        [place for place, _ in capped],
         f"{name} asks for more output than the model allows",
         f"The context was not full. {name} asked for {reply}, which is more than the model allows.",
-        f"{counted(len(places), 'request')} for {reply} failed with {quoted(error)}.",
+        f"{counted(len(capped), 'request')} for {reply} failed with {quoted(error)}.",
     )
 
 

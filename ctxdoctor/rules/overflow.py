@@ -31,7 +31,11 @@ def check(timeline: Timeline) -> Hit | None:
         sentences(switch, f"The provider refused {counted(len(rows), 'request')} as too long: {the_sum(row)}."),
         sentences(
             f"{requests(rows)} refused"
-            + (f" with {quoted(error)}." if error and (error.phrase or error.status) else "."),
+            + (
+                f" with {quoted(error)}."
+                if error and (error.phrase or error.status) and not row.request.inferred
+                else "."
+            ),
             f"{'Inferred' if all_inferred(rows) else f'{len(hidden)} inferred'}, because {hidden[0].request.inferred}."
             if hidden
             else None,
@@ -47,6 +51,8 @@ def _follows_no_error(timeline: Timeline, attempt: Attempt) -> bool:
 
 def _without_a_row(timeline: Timeline) -> Hit | None:
     """A refused summary request, or a refusal of which only the recovery is logged."""
+    if timeline.facts.rejected_requests:
+        return None  # those were for bytes, and a refusal that does not say is taken to be of their kind
     summaries = [attempt for attempt in timeline.attempts if attempt.compaction.failure == "too-long"]
     recoveries = [
         attempt

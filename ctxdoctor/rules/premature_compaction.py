@@ -1,7 +1,6 @@
 from ctxdoctor.model.figures import TRIGGER
 from ctxdoctor.model.timeline import Attempt, Regime, Timeline
 from ctxdoctor.model.wording import about, counted
-from ctxdoctor.rules.common import limit_of
 from ctxdoctor.rules.rule import Hit, Rule
 
 MOSTLY_UNUSED = 0.5
@@ -17,13 +16,23 @@ def _threshold_was_chosen(regime: Regime) -> bool:
 
 
 def _room(attempt: Attempt) -> int | None:
-    regime = attempt.regime
-    return limit_of(regime) if regime.budget.provider_window or not regime.provider.refused else regime.provider.refused
+    budget, seen = attempt.regime.budget, attempt.regime.provider
+    if budget.provider_window and budget.provider_window.source != "default":
+        return budget.provider_window.value
+    if seen.refused and seen.checks != "sum":
+        return seen.refused
+    return budget.window.value if budget.window else None
+
+
+def _size(timeline: Timeline, attempt: Attempt) -> int:
+    """Before any pruning that was part of it."""
+    before = timeline.row(attempt.n - 1)
+    return max(attempt.prompt or 0, (before.prompt or 0) if before else 0)
 
 
 def _is_premature(timeline: Timeline, attempt: Attempt) -> bool:
     room, reason, before = _room(attempt), attempt.compaction.reason, timeline.row(attempt.n - 1)
-    if attempt.failed or not (room and attempt.prompt) or attempt.prompt >= MOSTLY_UNUSED * room:
+    if attempt.failed or not (room and attempt.prompt) or _size(timeline, attempt) >= MOSTLY_UNUSED * room:
         return False
     if reason == "recovery":
         return not (before and before.outcome == "rejected" and not before.overflowed)  # bytes were the limit
@@ -36,7 +45,7 @@ def check(timeline: Timeline) -> Hit | None:
     if not attempts:
         return None
     first = attempts[0]
-    name, prompt, room = first.regime.policy.title, first.prompt or 0, _room(first) or 1
+    name, prompt, room = first.regime.policy.title, _size(timeline, first), _room(first) or 1
     return Hit(
         "warning",
         attempts,

@@ -1,5 +1,5 @@
 from ctxdoctor.model.figures import WINDOW, Figure
-from ctxdoctor.model.timeline import Regime, Row, Timeline, is_failure
+from ctxdoctor.model.timeline import Attempt, Blocked, Regime, Row, Timeline, is_failure
 from ctxdoctor.model.wording import amount, counted, listed, sentences
 from ctxdoctor.rules.common import (
     all_inferred,
@@ -13,7 +13,7 @@ from ctxdoctor.rules.common import (
 )
 from ctxdoctor.rules.rule import Hit, Rule
 
-ORIGINS = {"config": "from the config", "default": "its default", "flag": "as you gave it", "log": "as logged"}
+ORIGINS = {"config": " (from the config)", "default": " (its default)"}
 
 
 def check(timeline: Timeline) -> Hit | None:
@@ -22,7 +22,7 @@ def check(timeline: Timeline) -> Hit | None:
 
 
 def _origin(window: Figure) -> str:
-    return "a fallback" if "fallback" in window.note else ORIGINS.get(window.source, window.source)
+    return " (a fallback)" if "fallback" in window.note else ORIGINS.get(window.source, "")
 
 
 def _too_small(timeline: Timeline, regime: Regime) -> Hit | None:
@@ -51,7 +51,7 @@ def _too_small(timeline: Timeline, regime: Regime) -> Hit | None:
             f"It accepted {peak:,} tokens,"
             if not regime.provider.refused
             else f"The provider accepted {peak:,} tokens,",
-            f"but {name} assumed a window of {window.value:,} ({_origin(window)}) {harm}",
+            f"but {name} assumed a window of {window.value:,}{_origin(window)} {harm}",
         ),
         sentences(
             route_switch(timeline, regime),
@@ -80,17 +80,19 @@ def _consequence(regime: Regime, refused: list[Row]) -> str:
 
 
 def _stated(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | None:
-    window, stated, name = regime.budget.window, regime.budget.provider_window, regime.policy.title
-    moments = [m for m in (*timeline.rows, *timeline.attempts) if m.regime is regime]
+    budget, name = regime.budget, regime.policy.title
+    window, stated, trigger = budget.window, budget.provider_window, budget.trigger
+    moments = [m for m in timeline.moments if not isinstance(m, Blocked) and m.regime is regime]
     failures = [moment for moment in moments if is_failure(moment)]
     if window is None or stated is None or not moments:
         return None
-    trigger = regime.budget.trigger
+    # A trigger that was set low enough has made up for the window, and then it was the compaction that failed.
+    in_time = failures and isinstance(failures[0], Attempt) and failures[0].compaction.failure != "too-long"
     return Hit(
-        "error" if failures and window.value > stated.value else "warning",
+        "error" if failures and window.value > stated.value and not in_time else "warning",
         refused or failures or moments[:1],
         f"{name} assumed a window of {window.value:,} tokens, and the provider allows {stated.value:,}",
-        f"{name} assumed a window of {window.value:,} tokens ({_origin(window)}), but the provider allows "
+        f"{name} assumed a window of {window.value:,} tokens{_origin(window)}, but the provider allows "
         f"{stated.value:,}{_consequence(regime, refused)}.",
         sentences(
             route_switch(timeline, regime),
@@ -110,7 +112,7 @@ def _bounded(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | No
         "error",
         refused,
         f"{name} assumed a window of {window.value:,} tokens, and the provider refused {size(first)}",
-        f"{name} assumed a window of {window.value:,} tokens ({_origin(window)}), but the provider's is "
+        f"{name} assumed a window of {window.value:,} tokens{_origin(window)}, but the provider's is "
         f"{between}{_consequence(regime, refused)}.",
         sentences(
             route_switch(timeline, regime),

@@ -26,19 +26,20 @@ def check(timeline: Timeline) -> Hit | None:
         r.regime is row.regime and r.outcome == "ok" and (r.true_room or 0) < 0 for r in timeline.rows[: row.n]
     )
     over = (row.prompt or 0) + (row.max_tokens or 0) - (limit_of(row.regime) or 0)
-    miss = f"by {counted(over, 'token')}" if row.counted and over > 0 else "slightly"
+    by = f" by {counted(over, 'token')}" if row.counted and over > 0 else ""
     miscount = (row.prompt or 0) - (row.measured or row.prompt or 0)
+    held = f"That held for {counted(passed, 'request')}, then it" if passed else "It"
     return Hit(
         "error",
         rows,
         f"{name} asked for all the room that it estimated, and miscounted",
         f"{name} asked for all the room that it thought was left for its reply. It had miscounted the prompt, so the "
-        f"request went over the window {miss}.",
+        f"request went over the window{by}.",
         sentences(
-            f"Past the ceiling {name} cuts max_tokens to the room that it estimates.",
-            f"That held for {counted(passed, 'request')}." if passed else None,
-            f"At request {row.n} it was {about(miscount)} short:" if miscount > 1_000 else f"Request {row.n} was",
-            f"{the_sum(row)}.",
+            f"Past the ceiling {name} asks for all the room that it estimates.",
+            f"{held} missed{by}."
+            if row.regime.budget.dead_zone
+            else f"{held} counted {about(miscount) + ' ' if miscount > 0 else ''}too few: {the_sum(row)}.",
         ),
         inferred=not row.counted,
     )

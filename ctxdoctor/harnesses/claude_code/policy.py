@@ -116,6 +116,7 @@ class Reactive(Proactive):
     checked = ("2.1.358",)
     keys = (COMPACT_PERCENT, COMPACT_WINDOW, LONG_CONTEXT)
     upgrade = None
+    resends_with_less = True
     protection = Protection(current="newest")
     recovers = True
     logs_failed_compactions = True

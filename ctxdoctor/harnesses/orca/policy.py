@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from ctxdoctor.harnesses.orca import estimator
 from ctxdoctor.harnesses.orca.config import EFFORT, HARD_LIMIT, PATHS, SOFT_LIMIT, USUAL_FILE
 from ctxdoctor.model.events import Item, Setup
@@ -131,6 +133,7 @@ class ByMessage(LongReplies):
     since = "0.3.4"
     checked: ClassVar[tuple[str, ...]] = ("0.4.0",)
     upgrade: ClassVar[str | None] = "0.5.5"
+    controls = replace(Orca.controls, unpin="Quitting and resuming drops pinned notices, but not pinned prompts.")
     hard_percent = 90
 
     def _soft_line(self, window: Figure) -> Figure:
@@ -140,6 +143,7 @@ class ByMessage(LongReplies):
 class ByTurn(ByMessage):
     since = "0.4.27"
     checked = ()
+    controls = Orca.controls
     protection = Protection(pins="turn", current="turn")
 
     def estimate(self, item: Item) -> int:
@@ -165,6 +169,7 @@ class ByUnit(ByTurn):
     upgrade = None
     protection = Protection(pins="unit", current="opener")
     idles_below_trigger = False
+    pins_notices = False
     clamp = "margin"
 
     MARGIN = 8_192
