@@ -1,33 +1,86 @@
-"""Diagnose every session under some folders."""
+"""Find what keeps killing sessions, over all of them."""
 
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ctxdoctor.cli.options import Applied, HarnessName, TextOrJson
+from ctxdoctor.cli.command import fail_if
+from ctxdoctor.cli.fleet import Selection, progress_bar
+from ctxdoctor.cli.options import Applied, FailOn, TextOrJson
+
+if TYPE_CHECKING:
+    from ctxdoctor.fleet.summary import Summary
+    from ctxdoctor.fleet.survey import Fleet, Survey
+
+INDEX = "index.md"
+Tables = Literal["parquet", "csv"]
 
 
 def run(
+    selection: Selection,
     applied: Applied,
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...")] = None,
-    harness: HarnessName = None,
     style: TextOrJson = "text",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Also write an index, reports and tables here.")
+    ] = None,
+    tables: Annotated[Tables, typer.Option(help="The format of the tables in DIR.")] = "parquet",
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier audit's files in DIR.")] = False,
+    fail_on: FailOn = None,
 ) -> None:
-    """Example: ctxdoctor audit ~/.claude/projects"""
-    from ctxdoctor.diagnosis.choosing import Shelf, distinct
-    from ctxdoctor.diagnosis.diagnose import diagnose
-    from ctxdoctor.diagnosis.document import SCHEMA, diagnosis_document
-    from ctxdoctor.harnesses.places import Machine
-    from ctxdoctor.reporters.serial import as_json
+    """Example: ctxdoctor audit --since 7d
 
-    shelves = [Shelf(str(path) if path else None, harness, Machine.here()) for path in paths or [None]]
-    sessions = distinct(session for shelf in shelves for session in shelf.read(shelf.files))
-    documents = [diagnosis_document(diagnose(session, applied.overrides())) for session in sessions]
-    skipped = [
-        dict(zip(("path", "reason"), p.split(": ", 1), strict=True)) for shelf in shelves for p in shelf.problems
-    ]
+    Diagnoses every session, groups them by root cause and route, and says what to set. A second audit reads only what
+    has changed.
+    """
+    from msgspec.structs import replace
+
+    from ctxdoctor.fleet.examine import Reading
+    from ctxdoctor.reporters.output import check_free
+
+    reading = Reading(selection.harness, applied.overrides(), with_requests=output is not None)
+    survey = replace(selection.survey(), reading=reading, with_documents=style == "json" or output is not None)
+    if output:
+        check_free([output / INDEX], force=force)
+    with progress_bar("Reading logs") as progress:
+        runner = replace(survey.runner, progress=progress, meanwhile=lambda: import_module("polars"))
+        fleet = replace(survey, runner=runner).run()
+
+    from ctxdoctor.fleet.summary import summarise
+
+    summary = summarise(fleet.digests)
+    if output and fleet.entries:
+        _write(survey, fleet, summary, output, tables, force=force)
     if style == "json":
-        print(as_json({"schema": SCHEMA, "sessions": documents, "skipped": skipped}))
-    else:
-        print("\n".join(f"{document['id']}: {document['verdict']}" for document in documents))
+        _print_json(fleet, summary)
+    elif fleet.entries:
+        _print_screen(survey, fleet, summary, output)
+    selection.check(fleet)
+    fail_if(fail_on, (severity for digest in fleet.digests for severity in digest.severities))
+
+
+def _write(survey: "Survey", fleet: "Fleet", summary: "Summary", folder: Path, tables: Tables, *, force: bool) -> None:
+    from msgspec.structs import replace
+
+    from ctxdoctor.reporters.fleet.folder import folder_files
+    from ctxdoctor.reporters.output import write_files
+
+    with progress_bar("Writing reports") as progress:
+        files = folder_files(replace(survey, runner=replace(survey.runner, progress=progress)), fleet, summary, tables)
+    inputs = {Path(entry.source.path) for entry in fleet.entries}
+    write_files({folder / name: content for name, content in files.items()}, force=force, inputs=inputs)
+
+
+def _print_json(fleet: "Fleet", summary: "Summary") -> None:
+    from ctxdoctor.reporters.fleet.document import json_pieces
+
+    for piece in json_pieces((digest.document() for digest in fleet.digests), fleet.skipped, summary=summary):
+        print(piece, end="")
+
+
+def _print_screen(survey: "Survey", fleet: "Fleet", summary: "Summary", output: Path | None) -> None:
+    from ctxdoctor.reporters.fleet.commands import Opener
+    from ctxdoctor.reporters.fleet.screen import audit_screen
+
+    print(audit_screen(summary, fleet.skipped, Opener(fleet, survey.paths), str(output / INDEX) if output else None))

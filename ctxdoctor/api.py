@@ -1,0 +1,170 @@
+"""The Python API. Its results wrap the model's types, which are free to change."""
+
+import os
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+from msgspec import to_builtins
+
+from ctxdoctor.diagnosis import diagnose as diagnosing
+from ctxdoctor.diagnosis.budgets import check_keys
+from ctxdoctor.diagnosis.choosing import Shelf, choose, distinct
+from ctxdoctor.fleet import tables
+from ctxdoctor.fleet.digest import digest_of
+from ctxdoctor.fleet.examine import Reading, Source
+from ctxdoctor.fleet.filters import filters_of
+from ctxdoctor.fleet.runner import Runner
+from ctxdoctor.fleet.summary import summarise
+from ctxdoctor.fleet.survey import Entry, Fleet, Survey
+from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.model import session as model
+from ctxdoctor.model.errors import CtxdoctorError, UsageError
+from ctxdoctor.replay.timeline import Overrides
+
+__all__ = ["Audit", "CtxdoctorError", "Diagnosis", "Session", "audit", "diagnose", "read"]
+
+AnyPath = str | os.PathLike[str]
+Settings = Mapping[str, bool | int | float | str]
+
+
+class Session:
+    """One session that has been read, to be passed to `diagnose`. It holds no transcript text."""
+
+    def __init__(self, session: model.Session) -> None:
+        header = session.header
+        self._session = session
+        self.harness: str = header.harness
+        self.id: str = header.id
+        self.role: Literal["main", "subagent"] = header.role
+        self.path: Path = Path(header.path)
+        self.ended: datetime | None = datetime.fromtimestamp(header.ended, UTC) if header.ended else None
+
+    def __repr__(self) -> str:
+        return f"<Session {self.harness} {self.id!r}>"
+
+
+class Diagnosis:
+    """One session's post-mortem."""
+
+    def __init__(self, entry: Entry) -> None:
+        digest = entry.digest
+        self._entry = entry
+        self.harness: str = digest.harness
+        self.id: str = digest.id
+        self.status: Literal["failed", "recovered", "at-risk", "fine"] = digest.status
+        self.verdict: str = digest.document()["verdict"]
+        self.root_cause: str | None = digest.cause.code if digest.cause else None
+        self.fix: str | None = digest.cause.fix if digest.cause else None
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis {self.harness} {self.id!r}: {self.status}>"
+
+    @cached_property
+    def findings(self) -> pl.DataFrame:
+        return tables.findings_table([self._entry])
+
+    @cached_property
+    def requests(self) -> pl.DataFrame:
+        return tables.requests_table([self._entry])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The session as `audit --format json` gives it."""
+        return self._entry.digest.document()
+
+
+class Audit:
+    """Many sessions' diagnoses. Each table is built when it is first asked for."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    def __repr__(self) -> str:
+        return f"<Audit: {len(self._fleet.entries)} sessions, {len(self._fleet.skipped)} files skipped>"
+
+    @cached_property
+    def sessions(self) -> pl.DataFrame:
+        return tables.sessions_table(self._fleet.entries)
+
+    @cached_property
+    def requests(self) -> pl.DataFrame:
+        return tables.requests_table(self._fleet.entries)
+
+    @cached_property
+    def findings(self) -> pl.DataFrame:
+        return tables.findings_table(self._fleet.entries)
+
+    @cached_property
+    def skipped(self) -> pl.DataFrame:
+        return tables.skipped_table(self._fleet.skipped)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """As under "summary" in `audit --format json`."""
+        summary: dict[str, Any] = to_builtins(summarise(self._fleet.digests))
+        return summary
+
+
+def read(path: AnyPath, *, harness: str | None = None) -> list[Session]:
+    """Every session in a log, a store or a folder, newest first."""
+    shelf = Shelf(str(_absolute(path)), harness, Machine.here())
+    sessions = distinct(shelf.read(shelf.files))
+    if not sessions:
+        raise shelf.nothing_found()
+    return list(map(Session, sorted(sessions, key=lambda s: (-(s.header.ended or 0), s.header.id))))
+
+
+def diagnose(session: Session | AnyPath, *, policy: str | None = None, settings: Settings | None = None) -> Diagnosis:
+    """Given a path, it takes the session that the command would. `policy` and `settings` are what really applied."""
+    overrides = _overrides(policy, settings)
+    if isinstance(session, Session):
+        chosen = session._session
+    else:
+        path = str(_absolute(session))
+        chosen = choose(path, None, None, Machine.here(), lambda s: diagnosing.has_failed(s, overrides)).session
+    check_keys(overrides.settings, [policy] if policy else chosen.policies)
+    digest = digest_of(chosen, diagnosing.diagnose(chosen, overrides), with_requests=True)
+    return Diagnosis(Entry(digest, Source(chosen.header.path)))
+
+
+def audit(
+    *paths: AnyPath,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    harness: str | None = None,
+    model: str | None = None,
+    project: str | None = None,
+    policy: str | None = None,
+    settings: Settings | None = None,
+    cache: bool = True,
+    workers: int | None = 1,
+    executor: Executor | None = None,
+) -> Audit:
+    """Every session under the paths, or with none in the usual places.
+
+    `workers=None` uses every core. Other processes are not the default because they import the calling script, which
+    then needs `if __name__ == "__main__"`. An `executor` takes their place, and is left running.
+    """
+    if workers is not None and workers < 1:
+        raise UsageError(f"workers must be 1 or more, not {workers}")
+    reading = Reading(harness, _overrides(policy, settings), with_requests=True)
+    filters = filters_of(since, until, model, project)
+    survey = Survey(list(map(_absolute, paths)), reading, filters, Runner(workers, executor), cache)
+    fleet = survey.run()
+    fleet.check_read(survey.paths)
+    return Audit(fleet)
+
+
+def _absolute(path: AnyPath) -> Path:
+    """No shell has expanded it, and a worker may run in another folder."""
+    return Path(path).expanduser().absolute()
+
+
+def _overrides(policy: str | None, settings: Settings | None) -> Overrides:
+    if policy:
+        check_keys(settings or {}, [policy])
+    return Overrides(policy, dict(settings or {}))

@@ -1,0 +1,31 @@
+"""List sessions, newest first."""
+
+from ctxdoctor.cli.command import show, warn
+from ctxdoctor.cli.fleet import Selection, progress_bar
+from ctxdoctor.cli.options import TextOrJson
+
+
+def run(selection: Selection, style: TextOrJson = "text") -> None:
+    """Example: ctxdoctor list --since 2d --project .
+
+    Each session's id, time, folder, harness, model, peak prompt and status, with subagents under their parent. Open
+    one with ctxdoctor diagnose ID.
+    """
+    from msgspec.structs import replace
+
+    from ctxdoctor.model.wording import counted
+    from ctxdoctor.reporters.fleet.commands import Opener
+    from ctxdoctor.reporters.fleet.document import json_pieces
+    from ctxdoctor.reporters.fleet.listing import in_order, list_record, list_screen
+
+    survey = selection.survey()
+    with progress_bar("Reading logs") as progress:
+        fleet = replace(survey, runner=replace(survey.runner, progress=progress)).run()
+    if style == "json":
+        for piece in json_pieces((list_record(entry) for entry, _ in in_order(fleet.entries)), fleet.skipped):
+            print(piece, end="")
+    elif fleet.entries:
+        show(list_screen(fleet.entries, Opener(fleet)))
+        if fleet.skipped:
+            warn(f"{counted(len(fleet.skipped), 'file')} could not be read; --format json says why")
+    selection.check(fleet)

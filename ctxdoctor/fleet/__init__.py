@@ -1,0 +1,1 @@
+"""Many sessions at once: diagnosed in parallel, cached, and summed up."""

@@ -1,0 +1,212 @@
+"""What an audit keeps of one diagnosis: small, free of transcript text, and quick to send and to store."""
+
+import json
+import zlib
+from array import array
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxdoctor.diagnosis.document import Document, diagnosis_document
+from ctxdoctor.model.diagnosis import Diagnosis
+from ctxdoctor.model.events import Route
+from ctxdoctor.model.figures import value_of
+from ctxdoctor.model.findings import Status
+from ctxdoctor.model.session import Role, Session
+from ctxdoctor.model.timeline import Blocked, Regime, Row, Timeline, is_failure
+
+MEASURES = ("step_growth", "estimate_drift", "reply_length", "summary_length")
+SAMPLE_TYPE = "q"  # of an array, which holds a number in a quarter of the memory that a list takes
+
+
+class Part(Struct, frozen=True, array_like=True, gc=False):
+    pass
+
+
+class Cause(Part, frozen=True):
+    code: str
+    title: str
+    inferred: bool
+    fix: str | None
+    by_setting: bool  # the fix is a change to a config, and passed the what-if
+    seen: float | None
+
+
+class RouteUse(Part, frozen=True):
+    """One session on one route. The limits are the last in force."""
+
+    route: Route
+    requests: int
+    compactions_ok: int
+    compactions_failed: int
+    window: int | None
+    reserve: int | None
+    trigger: int | None
+    stated_window: int | None
+    accepted: int  # the largest prompt
+    refused: bool  # for length
+    samples: tuple[bytes, ...]  # an array for each of MEASURES
+
+
+class ToolUse(Part, frozen=True):
+    tool: str | None
+    results: int
+    tokens: int
+    largest: int
+
+
+class Digest(Part, frozen=True):
+    harness: str
+    id: str
+    role: Role
+    parent: str | None
+    folder: str | None
+    route: Route  # of the first failure, else of the last request
+    policies: tuple[str, ...]
+    started: float | None
+    ended: float | None
+    events: int
+    status: Status
+    partly_read: bool
+    requests: int
+    failures: int  # requests and compactions that failed for context
+    peak: int | None
+    severities: frozenset[str]
+    cause: Cause | None
+    routes: tuple[RouteUse, ...]
+    tools: tuple[ToolUse, ...]
+    # Both are compressed, and empty where nobody asked for them.
+    packed_document: bytes
+    packed_requests: bytes
+
+    @property
+    def standing(self) -> str:
+        """The status, but never "fine" for a log that was not all understood or that holds nothing to judge."""
+        if self.status != "fine":
+            return self.status
+        return "partly-read" if self.partly_read else "fine" if self.requests else "empty"
+
+    def document(self) -> Document:
+        document: Document = json.loads(zlib.decompress(self.packed_document))
+        return document
+
+    def request_rows(self) -> list[list[Any]]:
+        rows: list[list[Any]] = msgspec.msgpack.decode(zlib.decompress(self.packed_requests))
+        return rows
+
+
+def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) -> Digest:
+    timeline = diagnosis.timeline
+    header, facts = timeline.header, timeline.facts
+    failures = list(filter(is_failure, timeline.moments))
+    times = [
+        (m.request if isinstance(m, Row) else m.block if isinstance(m, Blocked) else m.compaction).time
+        for m in failures
+    ]
+    return Digest(
+        header.harness,
+        header.id.encode(errors="replace").decode(),  # it may be a file's name, which need not be valid Unicode
+        header.role,
+        header.parent,
+        header.folder,
+        timeline.focus.route,
+        tuple(dict.fromkeys(regime.policy.id for regime in timeline.regimes)),
+        header.started,
+        header.ended,
+        len(session.events),
+        diagnosis.status,
+        header.damage.lost,
+        len(timeline.rows),
+        len(failures),
+        facts.peak_prompt,
+        frozenset(finding.severity for finding in diagnosis.findings),
+        _cause(diagnosis, max(filter(None, times), default=header.ended)),
+        _routes(timeline),
+        _tools(timeline),
+        zlib.compress(json.dumps(diagnosis_document(diagnosis)).encode(), 1),  # json lets any file's name through
+        zlib.compress(msgspec.msgpack.encode(list(map(_request, timeline.rows))), 1) if with_requests else b"",
+    )
+
+
+def _cause(diagnosis: Diagnosis, seen: float | None) -> Cause | None:
+    root, fix = diagnosis.root_cause, diagnosis.prescription
+    if root is None:
+        return None
+    return Cause(root.code, root.title, root.certainty == "inferred", root.fix, bool(fix and fix.changes), seen)
+
+
+def _routes(timeline: Timeline) -> tuple[RouteUse, ...]:
+    samples: dict[Route, list[array[int]]] = defaultdict(lambda: [array(SAMPLE_TYPE) for _ in MEASURES])
+    requests: dict[Route, int] = defaultdict(int)
+    regime: Regime | None = None
+    before = None  # the last prompt, if the provider counted it
+    for row in timeline.rows:
+        if row.regime is not regime:
+            before = before if regime and regime.route == row.regime.route else None
+            regime = row.regime
+            route, whole = regime.route, regime.policy.measures_whole_prompt
+            growth, drift, replies, _ = samples[route]
+        requests[route] += 1
+        request, prompt = row.request, row.prompt
+        if request.usage and request.usage.output:
+            replies.append(request.usage.output)
+        if not (prompt and row.counted) or row.spike:
+            before = None
+            continue
+        if before and prompt > before and not row.compacted:
+            growth.append(prompt - before)
+        if row.measured and (request.estimate or (whole and row.meter.counted)):
+            drift.append(prompt - row.measured)
+        before = prompt
+    outcomes: dict[Route, list[bool]] = defaultdict(list)
+    for attempt in timeline.attempts:
+        outcomes[attempt.regime.route].append(attempt.failed)
+        if attempt.summary and not attempt.failed:
+            samples[attempt.regime.route][-1].append(attempt.summary)
+    return tuple(
+        RouteUse(
+            route,
+            requests[route],
+            outcomes[route].count(False),
+            outcomes[route].count(True),
+            value_of(last.budget.window),
+            value_of(last.budget.reserve),
+            value_of(last.budget.trigger),
+            stated.value if (stated := last.provider.stated) and stated.source == "provider" else None,
+            last.provider.accepted,
+            last.provider.refused is not None,
+            tuple(map(bytes, samples[route])),
+        )
+        for route, last in {regime.route: regime for regime in timeline.regimes}.items()
+    )
+
+
+def _tools(timeline: Timeline) -> tuple[ToolUse, ...]:
+    sizes: dict[str | None, list[int]] = defaultdict(list)
+    for sized in timeline.sized.values():
+        if sized.item.kind == "tool-result":
+            sizes[sized.item.tool].append(sized.tokens)
+    return tuple(ToolUse(tool, len(tokens), sum(tokens), max(tokens)) for tool, tokens in sizes.items())
+
+
+def _request(row: Row) -> tuple[object, ...]:
+    """In the order of the requests table's columns."""
+    request, budget, route = row.request, row.regime.budget, row.regime.route
+    return (
+        row.n,
+        request.turn,
+        request.time,
+        route.provider or None,
+        route.model or None,
+        row.outcome,
+        row.compacted,
+        row.prompt,
+        row.prompt_source,
+        row.predicted,
+        row.measured,
+        request.usage.output if request.usage else None,
+        row.max_tokens,
+        *map(value_of, (budget.window, budget.reserve, budget.ceiling, budget.trigger)),
+    )

@@ -1,0 +1,98 @@
+"""A worker's job: one file into digests."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.diagnosis.diagnose import diagnose
+from ctxdoctor.diagnosis.reading import read_log, recognise
+from ctxdoctor.fleet.digest import Digest, digest_of
+from ctxdoctor.fleet.stamps import Stamp, stamp_of, written_since
+from ctxdoctor.model.errors import CtxdoctorError, UnknownFormatError, UnreadableError
+from ctxdoctor.replay.timeline import Overrides
+
+
+class Source(Struct, frozen=True, gc=False):
+    path: str
+    size: int = 0
+    content: bytes | None = None  # if it came through a pipe
+
+    def open(self) -> LogFile:
+        return LogFile(Path(self.path), self.content)
+
+
+class Reading(Struct, frozen=True):
+    """How to read: all that changes a file's digests, besides the files themselves."""
+
+    harness: str | None = None
+    overrides: Overrides = Overrides()
+    with_requests: bool = False
+
+
+class Examined(Struct, frozen=True, array_like=True, gc=False):
+    digests: tuple[Digest, ...] = ()
+    problem: str | None = None
+    watched: tuple[tuple[bytes, Stamp], ...] = ()  # the file itself, then every other that its reader looked for
+    lasting: bool = False  # it holds for as long as the watched files stay as they are
+
+
+_EXAMINED = msgspec.msgpack.Decoder(Examined)
+
+
+def unpack(packed: bytes) -> Examined:
+    return _EXAMINED.decode(packed)
+
+
+def examine_all(reading: Reading, sources: Sequence[Source]) -> list[bytes]:
+    """Packed as the cache holds them, which is also the cheapest way between processes."""
+    return [msgspec.msgpack.encode(_examine(source, reading)) for source in sources]
+
+
+def _examine(source: Source, reading: Reading) -> Examined:
+    began = time.time_ns()
+    digests, problem, lasting = [], None, source.content is None
+    with source.open() as log:
+        try:
+            for outcome in _digests(log, reading):
+                if isinstance(outcome, Digest):
+                    digests.append(outcome)
+                else:
+                    problem, lasting = outcome, False
+        except UnknownFormatError as error:
+            problem = None if reading.harness and _is_a_log(log) else str(error)
+        except CtxdoctorError as error:
+            problem, lasting = str(error), False  # it may be a passing one, such as a disk's
+        except Exception as error:
+            problem, lasting = _our_fault(error), False
+    paths = list(dict.fromkeys(os.fsencode(path.absolute()) for path in (log.path, *log.consulted)))
+    watched = tuple((path, stamp_of(path)) for path in paths)
+    return Examined(tuple(digests), problem, watched, lasting and not written_since(paths, began))
+
+
+def _digests(log: LogFile, reading: Reading) -> Iterator[Digest | str]:
+    """A session that cannot be diagnosed must not cost a store its others."""
+    for session in read_log(log, reading.harness):
+        try:
+            yield digest_of(session, diagnose(session, reading.overrides), with_requests=reading.with_requests)
+        except CtxdoctorError as error:
+            yield str(error)
+        except Exception as error:
+            yield _our_fault(error)
+
+
+def _is_a_log(log: LogFile) -> bool:
+    with suppress(UnreadableError):
+        return bool(recognise(log))
+    return False
+
+
+def _our_fault(error: Exception) -> str:
+    if os.environ.get("CTXDOCTOR_DEBUG"):
+        raise error
+    return f"a fault of our own ({type(error).__name__}); CTXDOCTOR_DEBUG=1 shows where"

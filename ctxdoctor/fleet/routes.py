@@ -1,0 +1,129 @@
+"""Each route's figures over a whole fleet, and the reserve and trigger that they justify."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+from msgspec import Struct
+
+from ctxdoctor.fleet.digest import MEASURES, SAMPLE_TYPE, Digest, RouteUse
+
+ROUTE = ["harness", "provider", "model"]
+LEAST_N = {50: 2, 95: 20, 99: 100}  # with fewer samples, a percentile would only be the largest of them
+ROUND_TO = 1_000
+
+Basis = Literal["stated", "accepted", "assumed"]
+
+
+class Spread(Struct, frozen=True):
+    """In tokens. A percentile is None where n is too small for it."""
+
+    n: int
+    p50: int | None
+    p95: int | None
+    p99: int | None
+    most: int | None
+
+
+class Advice(Struct, frozen=True):
+    """trigger = window - room_for_output - room_for_step, rounded down."""
+
+    reserve: int | None  # None where there are too few summaries, and the one in force stands
+    trigger: int | None
+    window: int | None
+    window_basis: Basis | None
+    room_for_output: int | None
+    room_for_step: int | None
+    lacking: str | None  # why there is no reserve, or no trigger
+
+
+class RouteSummary(Struct, frozen=True):
+    harness: str
+    provider: str
+    model: str
+    sessions: int
+    requests: int
+    compactions_ok: int
+    compactions_failed: int
+    # As the newest session had them.
+    window: int | None
+    reserve: int | None
+    trigger: int | None
+    stated_windows: list[int]  # by the provider, in any session's errors: a hint, which no finding rests on
+    step_growth: Spread
+    estimate_drift: Spread
+    reply_length: Spread
+    summary_length: Spread
+    advice: Advice
+
+
+def routes_of(digests: Sequence[Digest]) -> list[RouteSummary]:
+    """The busiest first."""
+    uses: dict[tuple[str, str, str], list[RouteUse]] = defaultdict(list)
+    for digest in sorted(digests, key=lambda digest: (digest.ended or 0, digest.id)):
+        for use in digest.routes:
+            if use.requests or use.compactions_ok or use.compactions_failed:
+                uses[digest.harness, use.route.provider, use.route.model].append(use)
+    return sorted((_route(key, uses[key]) for key in sorted(uses)), key=lambda route: -route.requests)
+
+
+def _route(key: tuple[str, str, str], uses: list[RouteUse]) -> RouteSummary:
+    growth, drift, replies, summaries = (
+        spread_of(array(SAMPLE_TYPE, b"".join(use.samples[place] for use in uses))) for place in range(len(MEASURES))
+    )
+    newest = uses[-1]
+    return RouteSummary(
+        *key,
+        len(uses),
+        sum(use.requests for use in uses),
+        sum(use.compactions_ok for use in uses),
+        sum(use.compactions_failed for use in uses),
+        newest.window,
+        newest.reserve,
+        newest.trigger,
+        sorted({use.stated_window for use in uses if use.stated_window}),
+        growth,
+        drift,
+        replies,
+        summaries,
+        _advice(uses, growth, drift, replies, summaries),
+    )
+
+
+def spread_of(samples: Sequence[int]) -> Spread:
+    """By nearest rank, so that each percentile is a size that really occurred."""
+    ordered, n = pl.Series(list(samples), dtype=pl.Int64).sort(), len(samples)
+    p50, p95, p99 = (ordered[math.ceil(n * p / 100) - 1] if n >= least else None for p, least in LEAST_N.items())
+    return Spread(n, p50, p95, p99, ordered[-1] if n else None)
+
+
+def _advice(uses: list[RouteUse], growth: Spread, drift: Spread, replies: Spread, summaries: Spread) -> Advice:
+    window, basis = _window(uses)
+    if growth.p99 is None:
+        return Advice(None, None, window, basis, None, None, f"n is too small: {growth.n} of {LEAST_N[99]} steps")
+    reserve = lacking = None
+    if summaries.p95 is None:
+        lacking = f"n is too small: {summaries.n} of {LEAST_N[95]} summaries"
+    else:  # a reply that is cut off loses work, so the longest counts and not a percentile
+        reserve = math.ceil(max(summaries.most or 0, replies.most or 0) / ROUND_TO) * ROUND_TO
+    output = reserve or uses[-1].reserve
+    step = growth.p99 + max(0, drift.p99 if drift.p99 is not None else drift.most or 0)
+    trigger = (window - output - step) // ROUND_TO * ROUND_TO if window and output else None
+    if trigger is not None and trigger <= 0:
+        trigger, lacking = None, "one step and its reply fill the window"
+    elif window is None:
+        lacking = "; ".join(filter(None, ("the window is unknown", lacking)))
+    return Advice(reserve, trigger, window, basis, output, step, lacking)
+
+
+def _window(uses: list[RouteUse]) -> tuple[int | None, Basis | None]:
+    """The provider's latest word; else, if it refused anything, what it accepted; else the harness's assumption."""
+    if stated := [use.stated_window for use in uses if use.stated_window]:
+        return stated[-1], "stated"
+    assumed, accepted = uses[-1].window, max(use.accepted for use in uses)
+    if accepted and (any(use.refused for use in uses) or (assumed and accepted > assumed)):
+        return accepted, "accepted"
+    return (assumed, "assumed") if assumed else (None, None)

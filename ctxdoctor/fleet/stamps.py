@@ -1,0 +1,47 @@
+"""Tells whether a file is still as it was, without reading it."""
+
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctxdoctor.diagnosis.discovery import SQLITE_SIDE_FILES
+from ctxdoctor.version import __version__
+
+Stamp = tuple[int, ...]  # empty for a file that is not there
+CLOCK_TICK = 20_000_000  # nanoseconds; a file's time can lag the clock by this much
+
+
+def stamp_of(path: bytes) -> Stamp:
+    """A folder goes by its names: its time moves whenever a harness saves anything there."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - bytes, so that any name can be stored
+        if stat.S_ISDIR(status.st_mode):
+            names = (name for name in os.listdir(path) if not os.fsdecode(name).endswith(SQLITE_SIDE_FILES))  # noqa: PTH208
+            return (zlib.crc32(b"/".join(sorted(names))),)
+    except (OSError, ValueError):
+        return ()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def written_since(paths: Iterable[bytes], began: int) -> bool:
+    """Whether a stamp taken now may be of newer content than was read."""
+    for path in paths:
+        try:
+            modified = os.stat(path).st_mtime_ns  # noqa: PTH116
+        except (OSError, ValueError):
+            continue
+        if began - CLOCK_TICK <= modified <= time.time_ns():
+            return True
+    return False
+
+
+def build() -> str:
+    """Names this very code: installs from two commits can share a version."""
+    folders = os.walk(Path(__file__).parents[1])
+    sources = sorted(
+        f"{folder}{os.sep}{name}" for folder, _, names in folders for name in names if name.endswith(".py")
+    )
+    return f"{__version__}+{zlib.crc32(repr([stamp_of(os.fsencode(path)) for path in sources]).encode()):x}"

@@ -1,0 +1,129 @@
+"""Paths -> one digest for each session under them, and the files that could not be read."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxdoctor.diagnosis.budgets import check_keys
+from ctxdoctor.diagnosis.discovery import Found, deserves_mention, find_files, is_side_file, usual_places
+from ctxdoctor.fleet.cache import Cache, usual_file
+from ctxdoctor.fleet.digest import Digest
+from ctxdoctor.fleet.examine import Examined, Reading, Source, examine_all, unpack
+from ctxdoctor.fleet.filters import Filters
+from ctxdoctor.fleet.runner import Runner
+from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.harnesses.registry import harness
+from ctxdoctor.model.errors import UnreadableError
+from ctxdoctor.model.wording import counted
+
+
+class Entry(Struct, frozen=True, gc=False):
+    digest: Digest
+    source: Source
+
+
+class Skipped(Struct, frozen=True, order=True, gc=False):
+    path: str
+    reason: str
+
+
+class Fleet(Struct, frozen=True):
+    entries: list[Entry]  # by harness and id, so that no order depends on a path or on which worker came first
+    skipped: list[Skipped]
+    filtered: bool = False  # a filter left something out
+
+    @property
+    def digests(self) -> list[Digest]:
+        return [entry.digest for entry in self.entries]
+
+    def check_read(self, paths: Sequence[Path]) -> None:
+        if self.entries or self.filtered:
+            return
+        problem = f"no session found in {', '.join(map(str, paths)) or 'the usual places'}"
+        if self.skipped:
+            first = self.skipped[0]
+            problem += f"; {counted(len(self.skipped), 'file')} could not be read, such as {first.path}: {first.reason}"
+        raise UnreadableError(problem)
+
+
+class Survey(Struct, frozen=True):
+    paths: Sequence[Path] = ()  # none: the usual places
+    reading: Reading = Reading()
+    filters: Filters = Filters()
+    runner: Runner = Runner()
+    cached: bool = True
+    with_documents: bool = True  # they are most of a digest's size
+
+    def run(self) -> Fleet:
+        if self.reading.harness:
+            harness(self.reading.harness)  # a mistyped name is bad usage, also where there is no file
+        files, piped = self._files()
+        since = self.filters.since or 0
+        recent = {found.path: found for found in files if found.problem or found.modified >= since}
+        problems = {found.path: found.problem for found in recent.values() if found.problem}
+        sources = [Source(found.path, found.size) for found in recent.values() if not found.problem]
+        fullest: dict[tuple[str, str], Entry] = {}
+        consulted: set[bytes] = set()
+        with closing(Cache(usual_file() if self.cached else None, self.reading)) as cache:
+            for source, examined in self._examine([*sources, *piped], cache):
+                consulted.update(path for path, _ in examined.watched[1:])
+                if examined.problem and (source.content is not None or deserves_mention(recent[source.path])):
+                    problems[source.path] = examined.problem
+                for digest in examined.digests:
+                    entry, key = Entry(self._trimmed(digest), source), (digest.harness, digest.id)
+                    fullest[key] = min(entry, fullest.get(key, entry), key=_fullest_first)
+        entries = [fullest[key] for key in sorted(fullest)]
+        overrides = self.reading.overrides
+        if entries and overrides.settings and not overrides.policy:
+            check_keys(overrides.settings, sorted({policy for entry in entries for policy in entry.digest.policies}))
+        wanted = [e for e in entries if self.filters.admit(e.digest, recent.get(e.source.path, Found("")).modified)]
+        skipped = (Skipped(*p) for p in problems.items() if os.fsencode(Path(p[0]).absolute()) not in consulted)
+        return Fleet(wanted, sorted(skipped), len(wanted) < len(entries) or len(recent) < len(files))
+
+    def _files(self) -> tuple[list[Found], list[Source]]:
+        pipes = [path for path in self.paths if str(path) == "-" or path.is_fifo()]
+        contents = {
+            "standard input" if str(path) == "-" else str(path): (
+                sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+            )
+            for path in dict.fromkeys(pipes)
+        }
+        paths = self.paths or usual_places(Machine.here(), self.reading.harness)
+        files = find_files(path for path in paths if path not in pipes)
+        piped = [Source(name, len(content), content) for name, content in contents.items()]
+        return [found for found in files if not is_side_file(found)], piped
+
+    def _examine(self, sources: Sequence[Source], cache: Cache) -> Iterator[tuple[Source, Examined]]:
+        changed = []
+        for source in sources:
+            if source.content is None and (examined := cache.get(source.path)):
+                yield source, examined
+            else:
+                changed.append(source)
+        for source, packed in self.runner.run(partial(examine_all, self.reading), changed):
+            if isinstance(packed, Exception):
+                if os.environ.get("CTXDOCTOR_DEBUG"):
+                    raise packed
+                yield source, Examined(problem=f"the worker that read it failed ({type(packed).__name__})")
+                continue
+            examined = unpack(packed)
+            if examined.lasting:
+                cache.put(source.path, packed)
+            yield source, examined
+
+    def _trimmed(self, digest: Digest) -> Digest:
+        document = digest.packed_document if self.with_documents else b""
+        requests = digest.packed_requests if self.reading.with_requests else b""
+        return replace(digest, packed_document=document, packed_requests=requests)
+
+
+def _fullest_first(entry: Entry) -> tuple[int, float, bool, int, str]:
+    """Of a log and its copy, the one that holds more. The path decides only between equals."""
+    digest = entry.digest
+    return -digest.events, -(digest.ended or 0), digest.partly_read, -digest.requests, entry.source.path

@@ -1,0 +1,41 @@
+"""How to open one session of a fleet."""
+
+import re
+import shlex
+from bisect import bisect_left
+from collections.abc import Sequence
+from os.path import commonprefix
+from pathlib import Path
+
+from ctxdoctor.fleet.survey import Fleet
+from ctxdoctor.reporters.text import openable, short_id
+
+
+class Opener:
+    """`paths` are those that were audited; with none, an id is looked for in the usual places."""
+
+    def __init__(self, fleet: Fleet, paths: Sequence[Path] = ()) -> None:
+        self._ids = sorted({entry.digest.id for entry in fleet.entries})
+        self._files = {(entry.digest.harness, entry.digest.id): entry.source.path for entry in fleet.entries}
+        self._paths = paths
+
+    def short(self, session_id: str) -> str:
+        """As much of an id as tells it from every other."""
+        place = bisect_left(self._ids, session_id)
+        neighbours = [other for other in self._ids[max(0, place - 1) : place + 2] if other != session_id]
+        shared = max((len(commonprefix([session_id, other])) for other in neighbours), default=0)  # noqa: RUF071
+        return session_id[: max(shared + 1, len(short_id(session_id)))]
+
+    def command(self, harness: str, session_id: str) -> str:
+        short, file = self.short(session_id), Path(self._files[harness, session_id])
+        root = next((path for path in self._paths if file.is_relative_to(path)), None)
+        if root is None and re.fullmatch(r"\w[\w-]*", short):
+            return f"ctxdoctor diagnose {short}"
+        return f"ctxdoctor diagnose {_typed(root)}--session {shlex.quote(short)}"
+
+
+def _typed(path: Path | None) -> str:
+    if path is None:
+        return ""
+    short = openable(str(path))
+    return f"~/{shlex.quote(short[2:])} " if short.startswith("~/") else f"{shlex.quote(short)} "

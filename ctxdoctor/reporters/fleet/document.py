@@ -1,0 +1,17 @@
+"""An audit as JSON, a session at a time: a fleet's documents would not all fit in memory as objects."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import to_builtins
+
+from ctxdoctor.diagnosis.document import SCHEMA, Document
+from ctxdoctor.fleet.survey import Skipped
+from ctxdoctor.reporters.serial import as_json
+
+
+def json_pieces(sessions: Iterable[Document], skipped: Iterable[Skipped], **others: object) -> Iterator[str]:
+    yield f'{{\n  "schema": {SCHEMA},\n  "sessions": ['
+    for place, session in enumerate(sessions):
+        yield "," * bool(place) + f"\n{as_json(session)}".replace("\n", "\n    ")
+    rest = {"skipped": [{"path": file.path, "reason": file.reason} for file in skipped], **to_builtins(others)}
+    yield f"\n  ],{as_json(rest).removeprefix('{')}\n"

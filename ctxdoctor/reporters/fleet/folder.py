@@ -1,0 +1,84 @@
+"""All that `audit -o` writes. It is meant to be shared, so its paths are masked."""
+
+import io
+from collections.abc import Callable
+from typing import Literal
+
+import polars as pl
+
+from ctxdoctor.fleet.summary import Summary
+from ctxdoctor.fleet.survey import Entry, Fleet, Skipped, Survey
+from ctxdoctor.fleet.tables import findings_table, requests_table, sessions_table
+from ctxdoctor.model.session import Header, SourceFile
+from ctxdoctor.reporters.fleet.charts import fleet_charts
+from ctxdoctor.reporters.fleet.commands import Opener
+from ctxdoctor.reporters.fleet.incidents import folder_of, incident_reports
+from ctxdoctor.reporters.fleet.index import Index
+from ctxdoctor.reporters.privacy import SESSION, masked, masked_id
+from ctxdoctor.reporters.serial import inert
+from ctxdoctor.reporters.text import plain
+
+TableFormat = Literal["parquet", "csv"]
+TABLES = {"sessions": sessions_table, "requests": requests_table, "findings": findings_table}
+
+
+def folder_files(survey: Survey, fleet: Fleet, summary: Summary, tables: TableFormat) -> dict[str, bytes]:
+    """Each file's path inside the folder, and its content."""
+    ids = _shown_ids(fleet.entries)
+    files = {f"{name}.{tables}": _saved(_shareable(make(fleet.entries), ids), tables) for name, make in TABLES.items()}
+    table_names = list(files)
+    failed = sorted((e for e in fleet.entries if e.digest.status == "failed"), key=lambda e: -(e.digest.ended or 0))
+    reports = {}
+    for key, report in incident_reports(failed, survey.reading, survey.runner):
+        folder = folder_of(key, ids[key])
+        reports[key] = f"{folder}/report.md"
+        files |= {f"{folder}/{name}": content for name, content in report.items()}
+    charts = fleet_charts(summary, fleet.digests)
+    files |= {f"{name}.png": image for name, (_, image) in charts.items()}
+    opener = Opener(fleet)
+    index = Index(
+        summary,
+        [entry.digest for entry in failed],
+        [Skipped(masked(file.path), file.reason) for file in fleet.skipped],
+        {key: opener.short(shown) if shown == key[1] else shown for key, shown in ids.items()},
+        [opener.command(w.harness, w.id) for w in summary.worst if ids[w.harness, w.id] == w.id],
+        reports,
+        {name: title for name, (title, _) in charts.items()},
+        table_names,
+    )
+    return {**files, "index.md": index.markdown().encode()}
+
+
+def _shown_ids(entries: list[Entry]) -> dict[tuple[str, str], str]:
+    """A masked id is numbered, so that the tables still join."""
+    ids = {}
+    for number, entry in enumerate(entries, 1):
+        harness, own = entry.digest.harness, entry.digest.id
+        shown = masked_id(Header(harness, own, files=(SourceFile(entry.source.path),)))
+        ids[harness, own] = f"{shown}-{number}" if shown == SESSION else shown
+    return ids
+
+
+def _shareable(frame: pl.DataFrame, ids: dict[tuple[str, str], str]) -> pl.DataFrame:
+    hidden = {own: shown for (_, own), shown in ids.items() if shown != own}
+    frame = _mapped(frame, [name for name in frame.columns if name.endswith("_id")], lambda own: hidden.get(own, own))
+    return _mapped(frame, [name for name in frame.columns if name == "path"], masked)
+
+
+def _mapped(frame: pl.DataFrame, columns: list[str], change: Callable[[str], object]) -> pl.DataFrame:
+    for name in columns:
+        changed = {text: new for text in frame[name].drop_nulls().unique() if (new := change(text)) != text}
+        frame = frame.with_columns(pl.col(name).replace(changed)) if changed else frame
+    return frame
+
+
+def _saved(frame: pl.DataFrame, kind: TableFormat) -> bytes:
+    saved = io.BytesIO()
+    if kind == "parquet":
+        frame.write_parquet(saved)
+    else:
+        words = [name for name, type_ in frame.schema.items() if type_ == pl.String]
+        _mapped(frame, words, lambda text: inert(plain(text))).write_csv(
+            saved, datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ"
+        )
+    return saved.getvalue()

@@ -1,0 +1,101 @@
+"""Sessions, newest first, each subagent under its parent."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from rich.cells import cell_len, set_cell_size
+
+from ctxdoctor.diagnosis.document import Document, iso
+from ctxdoctor.fleet.survey import Entry
+from ctxdoctor.reporters.fleet.commands import Opener
+from ctxdoctor.reporters.text import WIDTH, plain, project
+
+HEADER = ("id", "time (UTC)", "folder", "harness", "model", "peak", "status")
+FOLDER, MODEL, PEAK = (HEADER.index(name) for name in ("folder", "model", "peak"))
+NARROWEST = 6
+STANDINGS = {"partly-read": "damaged"}
+
+
+def in_order(entries: Sequence[Entry]) -> Iterator[tuple[Entry, bool]]:
+    """Each session, and whether it stands under its parent."""
+    newest = sorted(entries, key=lambda entry: -(entry.digest.ended or entry.digest.started or 0))
+    known = {(entry.digest.harness, entry.digest.id) for entry in entries}
+    children: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    roots, nested = [], []
+    for entry in newest:
+        parent = entry.digest.harness, entry.digest.parent or ""
+        if entry.digest.role == "subagent" and parent in known:
+            children[parent].append(entry)
+            nested.append(entry)
+        else:
+            roots.append(entry)
+    listed: set[int] = set()
+    for root in roots + nested:  # the second half is reached only by a cycle of parents
+        pending = [root]
+        while pending:
+            entry = pending.pop()
+            if id(entry) not in listed:
+                listed.add(id(entry))
+                yield entry, entry is not root
+                pending += reversed(children[entry.digest.harness, entry.digest.id])
+
+
+def list_record(entry: Entry) -> Document:
+    digest = entry.digest
+    return {
+        "harness": digest.harness,
+        "id": digest.id,
+        "path": entry.source.path,
+        "role": digest.role,
+        "parent": digest.parent,
+        "folder": digest.folder,
+        "provider": digest.route.provider or None,
+        "model": digest.route.model or None,
+        "started": iso(digest.started),
+        "ended": iso(digest.ended),
+        "requests": digest.requests,
+        "peak_prompt": digest.peak,
+        "status": digest.status,
+        "partly_read": digest.partly_read,
+        "root_cause": digest.cause.code if digest.cause else None,
+    }
+
+
+def list_screen(entries: Sequence[Entry], opener: Opener) -> list[str]:
+    """The folder and the model give way to fit; an id is never cut shorter than it takes to open the session."""
+    year = datetime.now(UTC).year
+    rows = [HEADER, *(_row(entry, nested, opener, year) for entry, nested in in_order(entries))]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    while sum(widths) + len(widths) - 1 > WIDTH and max(widths[FOLDER], widths[MODEL]) > NARROWEST:
+        widths[FOLDER if widths[FOLDER] > max(NARROWEST, widths[MODEL] * 2 // 3) else MODEL] -= 1
+    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else " "
+    return [gap.join(map(_fitted, row, widths, range(len(row)))).rstrip() for row in rows]
+
+
+def _row(entry: Entry, nested: bool, opener: Opener, year: int) -> tuple[str, ...]:
+    digest = entry.digest
+    cells = (
+        " " * nested + opener.short(digest.id),
+        _time(digest.ended or digest.started, year),
+        "" if nested else project(digest.folder) or "-",
+        digest.harness,
+        digest.route.model or "-",
+        "-" if digest.peak is None else f"{digest.peak / 1000:,.0f}k" if digest.peak >= 1000 else str(digest.peak),
+        STANDINGS.get(digest.standing, digest.standing),
+    )
+    return tuple(map(plain, cells))
+
+
+def _time(time: float | None, year: int) -> str:
+    if time is None:
+        return "-"
+    moment = datetime.fromtimestamp(time, UTC)
+    return f"{moment.day:>2} {moment:%b %H:%M}" if moment.year == year else f"{moment.day:>2} {moment:%b %Y}"
+
+
+def _fitted(cell: str, width: int, column: int) -> str:
+    """The end of a name says the most: the project, or the model's release."""
+    if cell_len(cell) > width:
+        return ".." + set_cell_size(cell[::-1], width - 2)[::-1]
+    return cell.rjust(width) if column == PEAK else set_cell_size(cell, width)
