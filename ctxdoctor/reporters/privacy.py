@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from ctxdoctor.harnesses.registry import NAMES
-from ctxdoctor.model.session import Header
+from ctxdoctor.model.session import Header, Session
 
 HOME, PROJECT, FOLDER, FILE, SESSION = "~", "<project>", "<folder>", "<file>", "<session>"
 
@@ -40,8 +41,7 @@ def masked(path: str, log: str | None = None) -> str:
     at_home = above in ([HOME], _names(str(Path.home()))) or above == log_above or not log_own
     root = HOME if at_home and above[0] != PROJECT else PROJECT
     folders = [
-        name if _is_own(name) and parent not in _HOLD_PROJECTS else PROJECT
-        for parent, name in zip(own, own[1:-1], strict=False)
+        name if _is_own(name) and parent not in _HOLD_PROJECTS else PROJECT for parent, name in pairwise(own[:-1])
     ]
     return "/".join([root, own[0], *folders, _file_name(own[-1])])
 
@@ -52,6 +52,12 @@ def masked_in(text: str, paths: Iterable[str], log: str | None = None) -> str:
     if not longest_first:
         return text
     return re.sub("|".join(map(re.escape, longest_first)), lambda found: masked(found[0], log), text)
+
+
+def config_paths(session: Session) -> set[str]:
+    """The files that its limits were read from."""
+    files = (file for setup in session.setups for file in (setup.config_file, *(s.file for s in setup.config.values())))
+    return set(filter(None, files))
 
 
 def masked_id(header: Header) -> str:

@@ -12,7 +12,9 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.ft2font import FT2Font
+from matplotlib.textpath import text_to_path
 
 from ctxdoctor.reporters.text import plain
 
@@ -22,12 +24,15 @@ ImageFormat = Literal["png", "svg"]
 BLUE, SKY, GREEN, ORANGE, RED, PURPLE = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
 INK, GREY, PALE = "#1f2328", "#656d76", "#d0d7de"
+BROWN = "#8a5a00"  # for text about something orange, which is too pale to read
 
 WIDTH = 9.0  # inches, as are the other lengths here
 DPI = 150
 EDGE = 0.2
+TEXT_WIDTH = 0.97 * 72 * (WIDTH - 2 * EDGE)  # in points; hinted text is a little wider than its outline
+LONGEST_TITLE = 300  # characters
 TITLE_LINE, NOTE_LINE = 0.25, 0.19
-TITLE_COLUMNS, NOTE_COLUMNS = 82, 122
+TITLE_FONT: dict[str, Any] = {"size": 12, "weight": "bold"}
 
 _SETTINGS: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
@@ -61,14 +66,24 @@ def new_figure(
     title: str, note: str = "", *, height: float = 3.2, left: float = 0.75, right: float = 0.3, below: float = 0.6
 ) -> tuple[Figure, Axes]:
     """Axes of this height and with these margins, under a title that states the finding and a line of small print."""
-    titles, notes = textwrap.wrap(safe_text(title), TITLE_COLUMNS), textwrap.wrap(safe_text(note), NOTE_COLUMNS)
+    titles, notes = _wrapped(title, FontProperties(**TITLE_FONT)), _wrapped(note, FontProperties())
     notes_at = EDGE + TITLE_LINE * len(titles)
     whole = notes_at + NOTE_LINE * len(notes) + EDGE + height + below
     figure = Figure((WIDTH, whole), DPI, facecolor="white")
     FigureCanvasAgg(figure)
-    figure.text(EDGE / WIDTH, 1 - EDGE / whole, "\n".join(titles), size=12, weight="bold", va="top")
+    figure.text(EDGE / WIDTH, 1 - EDGE / whole, "\n".join(titles), va="top", **TITLE_FONT)
     figure.text(EDGE / WIDTH, 1 - notes_at / whole, "\n".join(notes), color=GREY, va="top")
     return figure, figure.add_axes((left / WIDTH, below / whole, 1 - (left + right) / WIDTH, height / whole))
+
+
+def _wrapped(text: str, font: FontProperties) -> list[str]:
+    """In lines of about equal length that fit the figure."""
+    words = safe_text(text, LONGEST_TITLE)
+    for count in range(1, len(words) + 1):
+        lines = textwrap.wrap(words, len(words) // count + 8, break_on_hyphens=False)
+        if all(text_to_path.get_text_width_height_descent(line, font, False)[0] <= TEXT_WIDTH for line in lines):
+            return lines
+    return []
 
 
 def image(figure: Figure, kind: ImageFormat) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 
+from ctxdoctor.reporters.report.blocks import Line, Span
 from ctxdoctor.reporters.text import plain
 
 _MARKUP = re.compile(
@@ -26,3 +27,16 @@ def fenced(text: str, language: str = "") -> str:
     """A code block that nothing in it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return "\n".join([fence + language, *map(plain, text.split("\n")), fence])
+
+
+def inline(text: Line) -> str:
+    return "".join(map(_span, text))
+
+
+def _span(span: Span) -> str:
+    if span.style == "code" and not {"`", "|"} & set(span.text):
+        return f"`{plain(span.text)}`"
+    words = escaped(span.text)
+    if span.style == "strong":
+        return f"**{words}**"
+    return " " * span.text.startswith(" ") + words + " " * bool(words and span.text.endswith(" "))

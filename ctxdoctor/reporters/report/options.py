@@ -1,0 +1,15 @@
+"""What a caller may choose about a report."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxdoctor.model.diagnosis import Diagnosis
+
+
+class ReportOptions(Struct, frozen=True):
+    charts: Literal["png", "svg", "none"] = "png"
+    style: Literal["markdown", "html"] = "markdown"
+    excerpts: bool = False
+    subagents: tuple[Diagnosis, ...] = ()
+    flags: tuple[str, ...] = ()  # those that said what really applied, for the command that reproduces the report
