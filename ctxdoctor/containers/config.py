@@ -10,6 +10,10 @@ from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.figures import LARGEST_COUNT, Setting
 from ctxdoctor.model.knobs import ConfigPath, Match, Syntax
 
+MAX_CONFIG = 1 << 20
+MAX_CONFIG_NESTING = 32  # these parsers recurse in Python, and json5 runs out of stack before 50
+MAX_MERGED_KEYS = 10_000
+
 
 class Config:
     """A parsed config file. One that is missing or broken is empty, and a broken one counts as the log's damage."""
@@ -20,9 +24,13 @@ class Config:
         self._data: Any = None
         if source := log.beside(path):
             try:
-                self._text = source.read().decode(errors="replace")
+                self._text = source.read(MAX_CONFIG).decode(errors="replace")
                 self._data = parse(self._text, syntax)
-            except (OSError, ValueError, RecursionError, UnreadableError):
+            except UnreadableError as error:
+                log.tally.problem(f"the limits in {path.name} are unknown: {error}")
+            except RecursionError:
+                log.tally.problem(f"{path.name} is nested beyond the limit of {MAX_CONFIG_NESTING} levels")
+            except (OSError, ValueError):
                 log.tally.problem(f"{path.name} could not be read as {syntax.upper()}, so its limits are unknown")
 
     def __bool__(self) -> bool:
@@ -44,7 +52,8 @@ class Config:
         if field is None:
             return [str(key) for key in node] if isinstance(node, dict) else []
         entries = node if isinstance(node, list) else []
-        return [str(entry[field]) for entry in entries if isinstance(entry, dict) and field in entry]
+        values = (entry.get(field) for entry in entries if isinstance(entry, dict))
+        return [str(value) for value in values if isinstance(value, str | int | float)]
 
     def _node(self, path: ConfigPath) -> object:
         node = self._data
@@ -89,10 +98,15 @@ def _parse_yaml(text: str) -> object:
     class Loader(yaml.SafeLoader):
         """Reads a value with a tag of the harness's own, such as !!js, as unknown."""
 
+        def flatten_mapping(self, node: yaml.MappingNode) -> None:
+            super().flatten_mapping(node)
+            if len(node.value) > MAX_MERGED_KEYS:  # an alias is shared, but `<<` copies, and can double at each line
+                raise UnreadableError(f"one of its tables grows past the limit of {MAX_MERGED_KEYS:,} keys")
+
     Loader.add_multi_constructor("", lambda *_: None)
     try:
         return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, LookupError, AttributeError) as error:  # the last two from a value like `!!bool x`
         raise ValueError from error
 
 

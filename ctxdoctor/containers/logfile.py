@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from ctxdoctor.containers import sqlite, streams
-from ctxdoctor.containers.records import Tally
+from ctxdoctor.containers.records import PADDING, Tally
 from ctxdoctor.model.errors import UnreadableError
 
 T = TypeVar("T")
@@ -21,8 +21,11 @@ MAX_LINE = 256 << 20
 MAX_DOCUMENT = 1 << 30
 HEAD_RECORDS = 24
 HEAD_BYTES = 1 << 16
+LONG_HEAD_RECORDS = 1_000
+LONG_HEAD_BYTES = 16 << 20
+LARGEST_IN_HEAD = 4 << 20  # parsed in full, a line can take twenty times its size in memory
 _ANY = msgspec.json.Decoder()
-_SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
+_SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class LogFile:
@@ -74,9 +77,12 @@ class LogFile:
 
     @cached_property
     def start(self) -> bytes:
-        """The first bytes of the content."""
+        """The first bytes of the content, after any padding."""
         with streams.as_utf8(self._open()) as stream:
-            return stream.read(4096)
+            while block := stream.read(4096):
+                if start := block.lstrip(PADDING):
+                    return start + stream.read(len(block) - len(start))
+        return b""
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Every line that is not blank, with its number."""
@@ -100,36 +106,49 @@ class LogFile:
             if record is not None:
                 yield number, record
 
-    def read(self) -> bytes:
+    def read(self, limit: int = MAX_DOCUMENT) -> bytes:
         with streams.as_utf8(self._open()) as stream:
-            return _all_of(stream)
+            return _all_of(stream, limit)
 
     def document(self, decoder: "msgspec.json.Decoder[T]") -> T | None:
         """The whole file as one JSON value."""
-        return self.tally.parse(self.read(), decoder)
+        return self.tally.document(self.read(), decoder)
 
     @cached_property
     def head(self) -> Sequence[dict[str, Any]]:
         """For recognising JSON Lines: the first few lines that are objects."""
-        if self.is_sqlite or self.start.lstrip().partition(b"\n")[0].rstrip() in (b"{", b"["):
+        return self._head(HEAD_RECORDS, HEAD_BYTES)
+
+    def lengthen_head(self) -> bool:
+        """For a log that opens with damage, or with records that no reader knows. Says whether `head` grew."""
+        known = len(self.head)
+        self.head = self._head(LONG_HEAD_RECORDS, LONG_HEAD_BYTES)
+        return len(self.head) > known
+
+    @property
+    def is_indented(self) -> bool:
+        return self.start.partition(b"\n")[0].rstrip() in (b"{", b"[")
+
+    def _head(self, most_lines: int, enough_bytes: int) -> list[dict[str, Any]]:
+        if self.is_sqlite or self.is_indented:
             return []
         records: list[dict[str, Any]] = []
         scratch, size = Tally(), 0
         for seen, (_, line) in enumerate(self.lines(), 1):
-            if isinstance(record := scratch.parse(line, _ANY), dict):
+            decoder: msgspec.json.Decoder[Any] = _ANY if len(line) <= LARGEST_IN_HEAD else _SHALLOW
+            if b"{" in line and isinstance(record := scratch.parse(line, decoder), dict):
                 records.append(record)
             size += len(line)
-            if seen >= HEAD_RECORDS or (size > HEAD_BYTES and len(records) >= 8):
+            if seen >= most_lines or (size > enough_bytes and len(records) >= 8):
                 break
         return records
 
     @cached_property
-    def outline(self) -> dict[str, msgspec.Raw] | list[msgspec.Raw] | None:
-        """For recognising a JSON document: its members, unparsed. None if the file is not one."""
-        if len(self.head) > 1 or not self.start.lstrip().startswith((b"{", b"[")):
+    def outline(self) -> dict[str, msgspec.Raw] | None:
+        """For recognising a JSON object: its members, unparsed. None if the file is not one."""
+        if len(self.head) > 1 or not self.start.startswith(b"{"):
             return None
-        outline: dict[str, msgspec.Raw] | list[msgspec.Raw] | None = Tally().parse(self.read(), _SHALLOW)
-        return outline
+        return Tally().document(self.read(), _SHALLOW)
 
     @property
     def is_sqlite(self) -> bool:
@@ -140,14 +159,17 @@ class LogFile:
         """For recognising a store: the names of its tables. Empty if the file is not one."""
         if not self.is_sqlite:
             return frozenset()
-        return frozenset(name for (name,) in self._database().execute("SELECT name FROM sqlite_master"))
+        try:
+            return frozenset(name for (name,) in self._database().execute("SELECT name FROM sqlite_master"))
+        except sqlite.ERRORS as error:
+            raise UnreadableError(f"the SQLite store cannot be opened: {sqlite.cause(error)}") from error
 
     def rows(self, query: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
         """The rows of a query, up to any damage in the store."""
         try:
             yield from self._database().execute(query, parameters)
-        except sqlite3.Error as error:
-            self.tally.problem(f"part of the store could not be read ({error.sqlite_errorname})")
+        except sqlite.ERRORS as error:
+            self.tally.problem(f"part of the store could not be read: {sqlite.cause(error)}")
 
     def _database(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -156,13 +178,13 @@ class LogFile:
                     self.consulted.append(Path(f"{self.path}-wal"))
                     self._connection = sqlite.connect(self.path)
                 else:
-                    self._connection = sqlite.load(_all_of(stream))
+                    self._connection = sqlite.load(_all_of(stream, MAX_DOCUMENT))
         return self._connection
 
 
-def _all_of(stream: io.BufferedIOBase) -> bytes:
+def _all_of(stream: io.BufferedIOBase, limit: int) -> bytes:
     whole = io.BytesIO()
     while chunk := stream.read(streams.CHUNK):
-        if whole.write(chunk) and whole.tell() > MAX_DOCUMENT:
-            raise UnreadableError(f"it is over the limit of {MAX_DOCUMENT >> 30} GiB for a file that is read whole")
+        if whole.write(chunk) and whole.tell() > limit:
+            raise UnreadableError(f"it is over the limit of {limit >> 20:,} MiB for a file that is read whole")
     return whole.getvalue()

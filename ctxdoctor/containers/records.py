@@ -6,10 +6,14 @@ from typing import TypeVar
 import msgspec
 import orjson
 
+from ctxdoctor.containers.torn import whole_records
 from ctxdoctor.model.session import Damage
 
 T = TypeVar("T")
 
+PADDING = b"\0 \t\r\n"
+# Every parser here reads this deep, and stops by itself before the stack runs out. Where, depends on the Python.
+MAX_NESTING = 200
 MAX_BAD_FIELDS = 8  # in one record; past that it is not the record that the reader takes it for
 # An escape, so that `\\ud83d` is passed over; a pair; or, in group 1, half of one.
 _ESCAPES = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
@@ -47,13 +51,29 @@ class Tally:
             return decoder.decode(raw)  # type: ignore[arg-type]  # a column can hold anything
         except (ValueError, TypeError, RecursionError):
             pass
+        if isinstance(raw, bytes) and b"\0" in (joined := raw.strip(PADDING)):
+            self.problem("a crash left NUL bytes where part of the log was")
+            raw = joined.rpartition(b"\0")[2]  # the first record after the restart shares a line with the torn one
         if isinstance(raw, str | bytes | msgspec.Raw):
             try:
                 return self._mend(raw.encode(errors="replace") if isinstance(raw, str) else bytes(raw), decoder)
-            except (ValueError, LookupError, TypeError, RecursionError):
+            except RecursionError:
+                self.problem(f"JSON is nested beyond the limit of {MAX_NESTING} levels")
+            except (ValueError, LookupError, TypeError):
                 pass
         self.skip(number)
         return None
+
+    def document(self, raw: bytes, decoder: "msgspec.json.Decoder[T]") -> T | None:
+        """As `parse`, for a whole file, which may have been cut short."""
+        try:
+            return decoder.decode(raw)
+        except ValueError:
+            if kept := whole_records(raw):
+                self.problem("the JSON ends early; every whole record before that was read")
+            return self.parse(kept or raw, decoder)
+        except RecursionError:
+            return self.parse(raw, decoder)
 
     def _mend(self, raw: bytes, decoder: "msgspec.json.Decoder[T]") -> T:
         raw = clean(raw)
@@ -70,7 +90,7 @@ class Tally:
 
 def clean(raw: bytes) -> bytes:
     """JavaScript writes half a surrogate pair whenever it cuts an emoji in two, and a crash leaves NULs."""
-    raw = raw.strip(b"\0 \t\r\n").decode("utf-8-sig", errors="replace").encode()
+    raw = raw.strip(PADDING).decode("utf-8-sig", errors="replace").encode()
     return _ESCAPES.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
 
 

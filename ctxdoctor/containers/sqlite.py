@@ -5,11 +5,19 @@ import sqlite3
 from pathlib import Path
 
 MAGIC = b"SQLite format 3\0"
+ERRORS = (sqlite3.Error, UnicodeDecodeError)  # SQLite's message can quote the damaged bytes
+_CAUSES = {
+    "CORRUPT": "it is damaged or cut short",
+    "NOTADB": "its header is damaged",
+    "BUSY": "another program has locked it",
+    "CANTOPEN": "one of its files cannot be opened",
+    "ERROR": "a table or column is missing",
+}
 
 
 def connect(path: Path) -> sqlite3.Connection:
     path = path.resolve()
-    has_wal, has_index = (Path(f"{path}-{side}").exists() for side in ("wal", "shm"))
+    has_wal, has_index = (Path(f"{path}-{side}").is_file() for side in ("wal", "shm"))
     if not has_wal:
         options = "immutable=1"  # plain mode=ro would create both side files
     elif has_index:
@@ -31,8 +39,15 @@ def load(content: bytes) -> sqlite3.Connection:
     return _prepared(connection)
 
 
+def cause(error: Exception) -> str:
+    """In our own words, because SQLite's can quote the store."""
+    name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
+    return _CAUSES.get(name.split("_")[1], name)
+
+
 def _prepared(connection: sqlite3.Connection) -> sqlite3.Connection:
     connection.text_factory = lambda raw: raw.decode(errors="replace")
     connection.execute("PRAGMA temp_store=MEMORY")  # a sort must not spill a store's keys into the temporary folder
+    connection.execute("PRAGMA writable_schema=ON")  # writes nothing; without it, no page of a cut store can be read
     connection.execute("BEGIN")  # one snapshot, though the harness goes on writing
     return connection

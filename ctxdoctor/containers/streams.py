@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 CHUNK = 1 << 18
 MAX_RATIO = 1_000  # real logs compress 3 to 30 times
 RATIO_APPLIES_FROM = 64 << 20
+ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # a frame, and the skippable frame that pzstd opens with
 ARCHIVES = {b"PK\x03\x04": "a zip archive", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"7z\xbc\xaf": "a 7z archive"}
 
 
@@ -69,7 +70,7 @@ def unpack(raw: "io.BufferedReader[io.RawIOBase]", on_torn: Callable[[], None]) 
         if magic.startswith(prefix):
             raw.close()
             raise UnreadableError(f"it is {name}; unpack it first (gzip and zstd are read as they are)")
-    if magic.startswith(b"\x28\xb5\x2f\xfd"):
+    if magic.startswith(ZSTD_MAGICS):
         return io.BufferedReader(_Chunks(_unpacked(zstd.ZstdFile(raw), raw, on_torn), raw), CHUNK)
     if magic.startswith(b"\x1f\x8b"):
         return io.BufferedReader(_Chunks(_unpacked(gzip.GzipFile(fileobj=raw), raw, on_torn), raw), CHUNK)
@@ -77,7 +78,7 @@ def unpack(raw: "io.BufferedReader[io.RawIOBase]", on_torn: Callable[[], None]) 
 
 
 def as_utf8(stream: "io.BufferedReader[io.RawIOBase]") -> "io.BufferedReader[io.RawIOBase]":
-    encoding = json.detect_encoding(stream.peek(4)[:4])
+    encoding = json.detect_encoding(stream.peek(4)[:4].lstrip(b"\0"))  # a crash's NULs are not UTF-32
     if encoding == "utf-8":
         return stream
     text = codecs.iterdecode(iter(lambda: stream.read(CHUNK), b""), encoding, errors="replace")

@@ -1,6 +1,5 @@
 """Files into sessions."""
 
-import sqlite3
 from collections.abc import Iterator
 
 from ctxdoctor.containers.logfile import LogFile
@@ -13,14 +12,29 @@ from ctxdoctor.model.session import Session
 def recognise(log: LogFile, only: str | None = None) -> Harness:
     if only:
         harness(only)  # a mistyped name is bad usage, and no unknown format
-    if not log.start.strip(b"\0 \t\r\n"):
+    if not log.start:
         raise UnreadableError(log.tally.problems[0] if log.tally.problems else "the file is empty")
-    for candidate in (each for each in harnesses() if only in (None, each.name) or each.name == "scrubbed"):
-        if candidate.claims(log):
-            return candidate
-    raise UnknownFormatError(
-        f"it is no {only} log" if only else "unknown format: no harness that ctxdoctor reads wrote it"
-    )
+    if found := _claimant(log, only) or (log.lengthen_head() and _claimant(log, only)):
+        return found
+    raise UnknownFormatError(f"it is no {only} log" if only else f"unknown format: {_what_it_is(log)}")
+
+
+def _claimant(log: LogFile, only: str | None) -> Harness | None:
+    candidates = (each for each in harnesses() if only in (None, each.name) or each.name == "scrubbed")
+    return next((each for each in candidates if each.claims(log)), None)
+
+
+def _what_it_is(log: LogFile) -> str:
+    if log.tally.problems:
+        return log.tally.problems[0]
+    if log.is_sqlite:
+        return "it is an SQLite store of no harness that ctxdoctor reads"
+    if b"\0" in log.start.rstrip(b"\0"):
+        return "it is binary data"
+    if log.start.startswith(b"{") and not log.head and log.outline is None:
+        indented = "; if it is JSON Lines that were indented, `jq -c .` undoes that" * log.is_indented
+        return f"its JSON is cut short, damaged or nested too deeply{indented}"
+    return "no harness that ctxdoctor reads wrote it"
 
 
 def read_log(log: LogFile, only: str | None = None) -> Iterator[Session]:
@@ -29,5 +43,3 @@ def read_log(log: LogFile, only: str | None = None) -> Iterator[Session]:
         yield from (s for s in recognise(log, only).read(log) if only in (None, "scrubbed", s.header.harness))
     except OSError as error:
         raise UnreadableError((error.strerror or type(error).__name__).lower()) from error
-    except sqlite3.Error as error:
-        raise UnreadableError(f"the SQLite store cannot be opened: {error}") from error

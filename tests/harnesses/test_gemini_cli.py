@@ -79,9 +79,9 @@ def test_the_older_document_reads_as_its_resumed_copy_does(home, indent):
         assert old == new
 
 
-def test_a_document_that_was_cut_off_says_so(home):
+def test_a_document_that_was_cut_off_before_any_message_says_so(home):
     with pytest.raises(UnreadableError, match="cut off"):
-        read(save(home / "old.json", overflowing().document()[:9_000]))
+        read(save(home / "old.json", overflowing().document().partition('"id"')[0]))
 
 
 def test_a_compression_keeps_the_same_items_and_the_result_comes_after_it(home):

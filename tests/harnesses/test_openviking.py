@@ -201,11 +201,11 @@ def test_an_export_is_the_same_session_as_its_store(home, order):
     assert unplaced[0] == unplaced[1] and unplaced[0][-1].refused
 
 
-def test_an_export_that_was_cut_off_says_so(home):
+def test_an_export_that_was_cut_off_in_its_first_row_says_so(home):
     gateway = Gateway()
     gateway.work(20_000, 40_000, 10_000)
     with pytest.raises(UnreadableError, match="cut off"):
-        read(save(home / "saved.json", json.dumps(gateway.export())[:-40]))
+        read(save(home / "saved.json", json.dumps(gateway.export()).partition("}")[0]))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The output of `codewhale exec --output-format stream-json`: real prompt sizes, and no word of compactions."""
 
 from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec.json import Decoder, format
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.records import Tally
@@ -116,7 +116,7 @@ class _Stream:
         if line.type == "content":
             talk.say("assistant", line.content or "", where)
         elif line.type == "tool_use":
-            talk.say("tool-call", bytes(line.input).decode(errors="replace"), where, line.name, line.id)
+            talk.say("tool-call", format(line.input, indent=-1).decode(errors="replace"), where, line.name, line.id)
         elif line.type == "tool_result":
             talk.result(line.output or "", where, line.id)
             talk.builder.saw(epoch(line.completed_at))

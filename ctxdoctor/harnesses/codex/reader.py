@@ -116,7 +116,7 @@ class Reader:
         self._turns = Turns(self._builder, self._history, log.tally)
 
     def read(self, rows: Rows) -> Session:
-        opening = list(islice(rows, HEAD_RECORDS))
+        opening = list(islice(rows, max(HEAD_RECORDS, len(self._log.head))))
         number, row = next((entry for entry in opening if entry[1].type == "session_meta"), (0, Row()))
         meta, rows = row.payload or Payload(), chain(opening, rows)
         header = self._header(meta, number, row.timestamp)

@@ -47,7 +47,7 @@ def read(log: LogFile) -> Iterator[Session]:
     if newer := successor(log):
         raise UnreadableError(f"dsh has moved this session on to {newer.name}, in the same folder")
     lines = log.records(records.LINE)
-    opening = list(islice(lines, OPENING))
+    opening = list(islice(lines, max(OPENING, len(log.head))))
     reader = _Reader(log, [line for _, line in opening])
     for number, line in chain(opening, lines):
         reader.take(line, Where(number))

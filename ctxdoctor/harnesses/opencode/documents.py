@@ -1,9 +1,7 @@
 """Sessions that are JSON documents: an export of either generation, or the files that early 1.x kept."""
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,7 +35,7 @@ T = TypeVar("T")
 
 _SESSION_ID = re.compile(r"ses_\w+")
 _EXPORT_START = re.compile(rb'\s*\{\s*"info"\s*:\s*(?=\{[^{]*"ses_)')
-_BEFORE_ENTRY = re.compile(r'\s*,\s*(?:"messages"\s*:\s*\[\s*)?')
+_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ENTRIES = msgspec.json.Decoder(list[msgspec.Raw])
 _STRING = msgspec.json.Decoder(str)
 
@@ -72,23 +70,10 @@ def read_export(log: LogFile) -> Session:
 
 
 def _export_members(log: LogFile) -> tuple[object, list[msgspec.Raw]]:
-    if isinstance(log.outline, dict):
-        return log.outline["info"], log.tally.parse(log.outline["messages"], _ENTRIES) or []
-    # OpenCode cuts a large export short when it writes to a pipe.
-    log.tally.problem("the export ends early or is damaged; the messages before that were read")
-    content = log.read()
-    start = _EXPORT_START.match(content)
-    text, values, position = content[start.end() if start else 0 :].decode(errors="replace"), [], 0
-    with suppress(ValueError, RecursionError):
-        while True:
-            end = json.JSONDecoder().raw_decode(text, position)[1]
-            values.append(msgspec.Raw(text[position:end]))
-            if not (gap := _BEFORE_ENTRY.match(text, end)):
-                break
-            position = gap.end()
-    if len(values) < 2:
-        raise UnreadableError("it is an OpenCode export that ends before its first message")
-    return values[0], values[1:]
+    members = log.document(_MEMBERS)  # OpenCode cuts a large export short when it writes to a pipe
+    if not members or not members.keys() >= {"info", "messages"}:
+        raise UnreadableError("it is an OpenCode export that is damaged, or ends before its first message")
+    return members["info"], log.tally.parse(members["messages"], _ENTRIES) or []
 
 
 def _home_of_export(path: Path, folder: str | None) -> Path | None:

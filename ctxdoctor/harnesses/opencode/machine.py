@@ -1,6 +1,5 @@
 """Where OpenCode keeps its things on a machine. It uses the XDG folders on every system."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -57,7 +56,7 @@ def configured(machine: Machine) -> Iterator[Setup]:
         paths[:0] = [machine.folder("OPENCODE_CONFIG_DIR", machine.home) / name for name in FILE_NAMES]
     with LogFile(_store(machine)) as store, LogFile(paths[0], b"") as nothing:
         log, version = nothing, None
-        with suppress(OSError, UnreadableError, sqlite3.Error):
+        with suppress(OSError, UnreadableError):
             if is_store(store):
                 log, version = store, newest_version(store)
         configs = Configs((Config(log, path, "json") for path in paths), Catalogue(log, machine.home))

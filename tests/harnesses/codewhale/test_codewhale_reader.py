@@ -118,7 +118,7 @@ def test_the_summarys_wording_chooses_the_rules(home, text, policy, compactions)
 
 def test_a_session_file_that_was_cut_short_names_the_cause(home):
     with pytest.raises(UnreadableError, match="cut short"):
-        read(save(home / "a.json", session_file([prompt()])[:-500]))
+        read(save(home / "a.json", session_file([prompt()]).partition('"role"')[0]))
 
 
 def test_a_stream_gives_each_prompt_and_infers_a_compaction_from_a_fall(home):
