@@ -19,12 +19,12 @@ from ctxdoctor.fleet.digest import digest_of
 from ctxdoctor.fleet.examine import Reading, Source
 from ctxdoctor.fleet.filters import filters_of
 from ctxdoctor.fleet.runner import Runner
-from ctxdoctor.fleet.summary import summarise
 from ctxdoctor.fleet.survey import Entry, Fleet, Survey
 from ctxdoctor.harnesses.places import Machine
 from ctxdoctor.model import session as model
 from ctxdoctor.model.errors import CtxdoctorError, UsageError
 from ctxdoctor.replay.timeline import Overrides
+from ctxdoctor.reporters.fleet.masking import summary_of
 
 __all__ = ["Audit", "CtxdoctorError", "Diagnosis", "Session", "audit", "diagnose", "read"]
 
@@ -105,7 +105,7 @@ class Audit:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """As under "summary" in `audit --format json`."""
-        summary: dict[str, Any] = to_builtins(summarise(self._fleet.digests))
+        summary: dict[str, Any] = to_builtins(summary_of(self._fleet))
         return summary
 
 

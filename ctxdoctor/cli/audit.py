@@ -47,9 +47,9 @@ def run(
         runner = replace(survey.runner, progress=progress, meanwhile=lambda: import_module("polars"))
         fleet = replace(survey, runner=runner).run()
 
-    from ctxdoctor.fleet.summary import summarise
+    from ctxdoctor.reporters.fleet.masking import summary_of
 
-    summary = summarise(fleet.digests)
+    summary = summary_of(fleet)
     if output and fleet.entries:
         _write(survey, fleet, summary, output, tables, force=force)
     if style == "json":

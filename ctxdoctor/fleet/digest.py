@@ -60,6 +60,7 @@ class ToolUse(Part, frozen=True):
 class Digest(Part, frozen=True):
     harness: str
     id: str
+    path: str
     role: Role
     parent: str | None
     folder: str | None
@@ -75,6 +76,7 @@ class Digest(Part, frozen=True):
     peak: int | None
     severities: frozenset[str]
     cause: Cause | None
+    configs: tuple[str, ...]  # the paths that a fix may name
     routes: tuple[RouteUse, ...]
     tools: tuple[ToolUse, ...]
     # Both are compressed, and empty where nobody asked for them.
@@ -97,6 +99,11 @@ class Digest(Part, frozen=True):
         return rows
 
 
+def valid(text: str) -> str:
+    """A file's name need not be valid Unicode, which msgpack and polars insist on."""
+    return text.encode(errors="replace").decode()
+
+
 def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) -> Digest:
     timeline = diagnosis.timeline
     header, facts = timeline.header, timeline.facts
@@ -107,7 +114,8 @@ def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) ->
     ]
     return Digest(
         header.harness,
-        header.id.encode(errors="replace").decode(),  # it may be a file's name, which need not be valid Unicode
+        valid(header.id),
+        valid(header.path),
         header.role,
         header.parent,
         header.folder,
@@ -123,6 +131,7 @@ def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) ->
         facts.peak_prompt,
         frozenset(finding.severity for finding in diagnosis.findings),
         _cause(diagnosis, max(filter(None, times), default=header.ended)),
+        _configs(diagnosis),
         _routes(timeline),
         _tools(timeline),
         zlib.compress(json.dumps(diagnosis_document(diagnosis)).encode(), 1),  # json lets any file's name through
@@ -134,7 +143,14 @@ def _cause(diagnosis: Diagnosis, seen: float | None) -> Cause | None:
     root, fix = diagnosis.root_cause, diagnosis.prescription
     if root is None:
         return None
-    return Cause(root.code, root.title, root.certainty == "inferred", root.fix, bool(fix and fix.changes), seen)
+    inferred, by_setting = root.certainty == "inferred", bool(fix and fix.changes)
+    return Cause(root.code, root.title, inferred, root.fix and valid(root.fix), by_setting, seen)
+
+
+def _configs(diagnosis: Diagnosis) -> tuple[str, ...]:
+    focus, changes = diagnosis.timeline.focus, diagnosis.prescription.changes if diagnosis.prescription else ()
+    knobs = (*focus.policy.knobs(focus.setup), *(change.knob for change in changes)) if diagnosis.findings else ()
+    return tuple(sorted(map(valid, {*(knob.file for knob in knobs), *(change.file for change in changes)})))
 
 
 def _routes(timeline: Timeline) -> tuple[RouteUse, ...]:

@@ -1,4 +1,4 @@
-"""What keeps killing a fleet's sessions. It rests on no path or folder, so scrubbed logs give the same summary."""
+"""What keeps killing a fleet's sessions. No group or order rests on a log's path or its project's folder."""
 
 from collections import Counter
 from collections.abc import Sequence

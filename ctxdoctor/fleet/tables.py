@@ -1,12 +1,12 @@
 """A fleet as polars frames. docs/audit.md describes the columns: one may be added, and never changed or removed."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import polars as pl
 
+from ctxdoctor.fleet.digest import valid
 from ctxdoctor.fleet.survey import Entry, Skipped
 
 TABLES_SCHEMA = 1
@@ -63,14 +63,14 @@ def findings_table(entries: Iterable[Entry]) -> pl.DataFrame:
 
 
 def skipped_table(skipped: Iterable[Skipped]) -> pl.DataFrame:
-    return _frame(((_unicode(file.path), file.reason) for file in skipped), _typed(str, "path", "reason"))
+    return _frame(((valid(file.path), file.reason) for file in skipped), _typed(str, "path", "reason"))
 
 
 def _session(entry: Entry) -> Sequence[Any]:
     digest, document = entry.digest, entry.digest.document()
     figures = [document["budget"][name] or {} for name in FIGURES]
     return (
-        *(digest.harness, digest.id, digest.role, digest.parent, _unicode(document["path"])),
+        *(digest.harness, digest.id, digest.role, digest.parent, digest.path),
         *(document[name] for name in ("version", "policy", "provider", "model")),
         *(digest.started, digest.ended, digest.status, digest.cause and digest.cause.code, document["verdict"]),
         *(digest.cause and digest.cause.fix, digest.partly_read),
@@ -86,13 +86,9 @@ def _findings(entry: Entry) -> Iterator[Sequence[Any]]:
         place = finding["evidence"][0]
         yield (
             *(entry.digest.harness, entry.digest.id, rank),
-            *(finding[name] for name in ("code", "severity", "certainty", "count", "caused_by", "summary", "fix")),
-            *(_unicode(place["path"]), place.get("line"), place.get("row")),
+            *(finding[name] for name in ("code", "severity", "certainty", "count", "caused_by", "summary")),
+            *(finding["fix"] and valid(finding["fix"]), valid(place["path"]), place.get("line"), place.get("row")),
         )
-
-
-def _unicode(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
 
 
 def _frame(rows: Iterator[Sequence[Any]], columns: dict[str, type]) -> pl.DataFrame:

@@ -57,7 +57,7 @@ class Dsh(Policy):
         ADAPTER,
     )
     upgrade: ClassVar[str | None] = "0.2.1"
-    controls = replace(CONTROLS, reloads_config=True)
+    controls = replace(CONTROLS, reloads="settings.yaml")
     discards_relabelled = True
 
     pi_ai_version: ClassVar[str] = "0.82.1"

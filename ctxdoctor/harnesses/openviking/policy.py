@@ -34,7 +34,7 @@ class OpenViking(Policy):
     title = "OpenViking"
     checked = ("0.5.2",)
     keys = (THRESHOLD, SUMMARY_LIMIT, MANAGED, WINDOW_FROM, UPSTREAM_MODEL)
-    controls = Controls(reloads_config=True)
+    controls = Controls(reloads="")
     protection = Protection(current="nothing")
     recovers = False
 

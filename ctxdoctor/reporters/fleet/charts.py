@@ -47,7 +47,7 @@ def _causes(summary: Summary) -> Iterator[tuple[str, str, Figure]]:
     groups, died = summary.causes[:MOST_BARS], summary.standings["failed"]
     if len(groups) < 2:
         return
-    title = f"The commonest cause on one route, {groups[0].code}, is behind {groups[0].failed:,} of "
+    title = f"One cause on one route, {groups[0].code}, is behind {groups[0].failed:,} of "
     title = title + counted(died, "death") if died else "No session died, and these causes came close"
     labels = [f"{group.code}\n{style.safe_text(phrases.route_name(group), LABEL)}" for group in groups]
     note = f"Sessions by root cause and route: the first {len(groups)} of {len(summary.causes):,}."
@@ -76,7 +76,7 @@ def _over_time(digests: Sequence[Digest]) -> Iterator[tuple[str, str, Figure]]:
     counts = Counter[tuple[int, Status]](((day - first).days // length, status) for day, status in troubled)
     death = max((day for day, status in troubled if status == "failed"), default=None)
     title = f"The last session to die of context ended on {_day(death)}" if death else "No session died of context"
-    note = f"Sessions with context trouble, by the {'day' if length == 1 else f'{length} days'} in which they ended."
+    note = f"Sessions with context trouble, by when they ended. Each bar is {counted(length, 'day')}."
     figure, axes = style.new_figure(title, note, height=2.4, right=0.6, below=0.7)
     tops = [0] * len(periods)
     for standing, colour in COLOURS.items():

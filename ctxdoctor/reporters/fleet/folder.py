@@ -7,14 +7,14 @@ from typing import Literal
 import polars as pl
 
 from ctxdoctor.fleet.summary import Summary
-from ctxdoctor.fleet.survey import Entry, Fleet, Skipped, Survey
+from ctxdoctor.fleet.survey import Fleet, Skipped, Survey
 from ctxdoctor.fleet.tables import findings_table, requests_table, sessions_table
-from ctxdoctor.model.session import Header, SourceFile
 from ctxdoctor.reporters.fleet.charts import fleet_charts
 from ctxdoctor.reporters.fleet.commands import Opener
 from ctxdoctor.reporters.fleet.incidents import folder_of, incident_reports
 from ctxdoctor.reporters.fleet.index import Index
-from ctxdoctor.reporters.privacy import SESSION, masked, masked_id
+from ctxdoctor.reporters.fleet.masking import masked_fix, shown_ids
+from ctxdoctor.reporters.privacy import masked
 from ctxdoctor.reporters.serial import inert
 from ctxdoctor.reporters.text import plain
 
@@ -24,8 +24,9 @@ TABLES = {"sessions": sessions_table, "requests": requests_table, "findings": fi
 
 def folder_files(survey: Survey, fleet: Fleet, summary: Summary, tables: TableFormat) -> dict[str, bytes]:
     """Each file's path inside the folder, and its content."""
-    ids = _shown_ids(fleet.entries)
-    files = {f"{name}.{tables}": _saved(_shareable(make(fleet.entries), ids), tables) for name, make in TABLES.items()}
+    ids = shown_ids(fleet.entries)
+    frames = ((name, _shareable(make(fleet.entries), fleet, ids)) for name, make in TABLES.items())
+    files = {f"{name}.{tables}": _saved(frame, tables) for name, frame in frames}
     table_names = list(files)
     failed = sorted((e for e in fleet.entries if e.digest.status == "failed"), key=lambda e: -(e.digest.ended or 0))
     reports = {}
@@ -49,17 +50,12 @@ def folder_files(survey: Survey, fleet: Fleet, summary: Summary, tables: TableFo
     return {**files, "index.md": index.markdown().encode()}
 
 
-def _shown_ids(entries: list[Entry]) -> dict[tuple[str, str], str]:
-    """A masked id is numbered, so that the tables still join."""
-    ids = {}
-    for number, entry in enumerate(entries, 1):
-        harness, own = entry.digest.harness, entry.digest.id
-        shown = masked_id(Header(harness, own, files=(SourceFile(entry.source.path),)))
-        ids[harness, own] = f"{shown}-{number}" if shown == SESSION else shown
-    return ids
-
-
-def _shareable(frame: pl.DataFrame, ids: dict[tuple[str, str], str]) -> pl.DataFrame:
+def _shareable(frame: pl.DataFrame, fleet: Fleet, ids: dict[tuple[str, str], str]) -> pl.DataFrame:
+    if "fix" in frame.columns:
+        digests = {(digest.harness, digest.id): digest for digest in fleet.digests}
+        rows = frame.select("fix", "harness", "session_id").iter_rows()
+        fixes = [masked_fix(fix, digests[harness, own]) for fix, harness, own in rows]
+        frame = frame.with_columns(pl.Series("fix", fixes, pl.String))
     hidden = {own: shown for (_, own), shown in ids.items() if shown != own}
     frame = _mapped(frame, [name for name in frame.columns if name.endswith("_id")], lambda own: hidden.get(own, own))
     return _mapped(frame, [name for name in frame.columns if name == "path"], masked)

@@ -1,0 +1,76 @@
+import pytest
+
+from ctxdoctor.diagnosis.diagnose import timeline_of
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.replay.steps import script_of
+from ctxdoctor.replay.whatif import what_if
+from tests.stories import Story, fixture
+
+
+def run(session, policy=None, **changes):
+    timeline = timeline_of(session)
+    return what_if(script_of(session, timeline), timeline, policy, changes, find_policy)
+
+
+def first_failure(rows):
+    return next((row.n for row in rows if row.outcome in ("rejected", "relabelled")), None)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "orca-pinned-turns",
+        "opencode-kimi",
+        "opencode-deepseek-recovered",
+        "dsh-guessed-window",
+        "dsh-dead-zone",
+        "pi-healthy",
+        "codex-healthy",
+        "openviking-late-compaction",
+    ],
+)
+def test_with_nothing_changed_it_repeats_what_happened(name):
+    session = fixture(name)
+    timeline, same = timeline_of(session), run(session)
+    assert first_failure(same.rows) == first_failure(timeline.rows)
+    for simulated, logged in zip(same.compactions[:1], timeline.attempts[:1], strict=True):
+        assert abs(simulated.n - logged.n) <= 1
+    assert first_failure(same.rows) or same.compactions
+
+
+def test_story_one_survives_the_next_version_and_not_a_lower_trigger():
+    session = fixture("orca-pinned-turns")
+    upgraded, lowered = run(session, "orca@0.5.5"), run(session, trigger=500_000)
+    assert (upgraded.count("rejected"), upgraded.rows[-1].max_tokens, upgraded.usable) == (0, 131_072, 768_928)
+    assert (lowered.count("rejected"), lowered.blocked_by_pins) == (2, True)
+
+
+def test_the_declared_window_relabels_nothing():
+    declared = run(fixture("dsh-guessed-window"), window=1_000_000)
+    assert (declared.count("relabelled"), declared.compactions, declared.peak) == (0, (), 724_675)
+
+
+def test_a_smaller_reserve_is_paid_for_in_cut_replies():
+    story = Story(window=200_000, max_output=64_000).answer(output=20_000).ask().answer(output=3_000)
+    assert run(story.session(), max_output=16_000).cut_replies == 1
+
+
+def test_another_harness_does_not_inherit_the_reserve_as_the_servers_own():
+    assert run(fixture("orca-pinned-turns"), "codex").count("rejected") == 0
+
+
+def test_a_servers_own_reserve_applies_to_a_harness_that_names_none():
+    story = Story("codex@0.177.3", window=131_072).grow(99_000).refuse(131_072, 32_768, recognised=False)
+    assert run(story.session()).count("rejected") == 1
+
+
+def test_a_log_that_ends_in_a_compaction_has_it_in_the_what_if():
+    story = Story(window=65_536, max_output=4_096).grow(50_000).compact(failure="cut-off")
+    assert [c.failure for c in run(story.session()).compactions] == ["cut-off"]
+
+
+def test_being_over_the_trigger_is_judged_by_the_harnesss_own_measure():
+    story = Story("orca@0.4.0", soft_compact_token_limit=100_000)
+    for turn in range(12):
+        story.step(12_000, chars=30_000 + turn).answer().ask()
+    assert run(story.answer().session()).failed_compactions == 0
