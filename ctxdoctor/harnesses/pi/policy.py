@@ -135,6 +135,7 @@ class PiMidTurn(PiClamped):
     """Also looks at the trigger between tool calls."""
 
     since = "0.84.4"
+    measures_whole_prompt = True
 
     def compacts(self, meter: Meter) -> bool:
         return self._is_over_trigger(meter)
