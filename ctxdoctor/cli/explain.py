@@ -9,7 +9,7 @@ from ctxdoctor.cli.command import show
 
 def run(
     code: Annotated[
-        str | None, typer.Argument(metavar="[CODE]", help="A finding's code. Left out, all are listed.")
+        str | None, typer.Argument(metavar="CODE", help="A finding's code. Left out, all are listed.")
     ] = None,
     style: Annotated[
         Literal["text", "json", "markdown"], typer.Option("--format", help="How to print the result.")

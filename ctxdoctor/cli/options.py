@@ -87,13 +87,14 @@ class Applied(Limits):
     window: Window = None
 
     def overrides(self) -> "Overrides":
-        from ctxdoctor.diagnosis.budgets import check_keys
+        from ctxdoctor.diagnosis.budgets import check_keys, check_policies
         from ctxdoctor.replay.timeline import Overrides
 
         settings = self.settings()
         if self.window is not None:
             settings["window"] = size(self.window, "--window")
         if self.policy:
+            check_policies([self.policy])
             check_keys(settings, [self.policy])
         return Overrides(self.policy, settings)
 
@@ -105,7 +106,7 @@ class Target:
     target: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SESSION]",
+            metavar="SESSION",
             help=(
                 "A log, a store, a folder, a session id or its start, or - for standard input. Left out, the "
                 "usual places are searched."

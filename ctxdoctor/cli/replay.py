@@ -41,7 +41,7 @@ def run(
     One row per request, with its prompt, max_tokens, true room, gauge and outcome. With --as or --try, the recorded
     steps run again under other rules, beside what happened.
     """
-    from ctxdoctor.diagnosis.budgets import check_keys
+    from ctxdoctor.diagnosis.budgets import check_keys, check_policies
     from ctxdoctor.diagnosis.diagnose import timeline_of
     from ctxdoctor.harnesses.registry import find_policy
     from ctxdoctor.replay.steps import script_of
@@ -56,6 +56,7 @@ def run(
         warn(f"took {short_id(timeline.header.id)}, {choice.reason}")
     actual = [request_record(row) for row in timeline.rows]
     if policies or tried:
+        check_policies(policies or ())
         check_keys(tried, policies or [regime.policy.id for regime in timeline.regimes])
         script = script_of(choice.session, timeline)
         runs = [what_if(script, timeline, policy, tried, find_policy) for policy in policies or [None]]  # type: ignore[list-item]

@@ -22,6 +22,17 @@ def check_keys(changes: Mapping[str, Value], policy_ids: Sequence[str]) -> None:
             )
 
 
+def check_policies(typed: Sequence[str]) -> None:
+    """A log may name any version, but one that the user typed must be a number."""
+    for policy_id in typed:
+        name, at, version = policy_id.partition("@")
+        newest = find_policy(name, Settings(), Route())
+        if at and not version.removeprefix("v")[:1].isdigit():
+            raise UsageError(
+                f"{policy_id} is no version. Write {name} for the newest, or a number, as in {name}@{newest.since}."
+            )
+
+
 def configured_setups(machine: Machine, only: str | None) -> list[Setup]:
     setups = [setup for each in ([harness(only)] if only else harnesses()) for setup in each.configured(machine)]
     if not setups:
@@ -32,6 +43,7 @@ def configured_setups(machine: Machine, only: str | None) -> list[Setup]:
 def preflights(
     setups: Sequence[Setup], windows: Sequence[int], flags: Mapping[str, Value], prompt: int | None
 ) -> Iterator[Preflight]:
+    check_policies([setup.policy for setup in setups])
     check_keys(flags, [setup.policy for setup in setups])
     for setup in setups:
         for given in [{**flags, WINDOW: window} for window in windows] or [dict(flags)]:

@@ -53,4 +53,4 @@ class Controls(Struct, frozen=True):
     new_session: str | None = None
     resume: str | None = None  # how a changed config reaches the same session: "restart pi with --continue"
     unpin: str | None = None  # a sentence on how to be rid of pinned messages
-    reloads_config: bool = False  # a change applies to the running session, with no restart
+    reloads: str | None = None  # the end of the name of a config whose changes apply with no restart; "" for any

@@ -1,5 +1,6 @@
 """A session after its replay: one row per request, with running totals and never a copy of the history."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from ctxdoctor.model.session import Header
 
 Outcome = Literal["ok", "rejected", "relabelled", "error"]
 Checks = Literal["sum", "prompt"]
+PartKind = ItemKind | Literal["images", "unlogged", "unexplained"]
 
 
 class Evidence(Struct, frozen=True):
@@ -159,7 +161,7 @@ class Sized(Struct, frozen=True, gc=False):
 
 
 class Part(Struct, frozen=True):
-    kind: ItemKind | Literal["images", "unlogged", "unexplained"]
+    kind: PartKind
     tool: str | None
     tokens: int
     items: int
@@ -201,7 +203,7 @@ class Facts(Struct, frozen=True):
     compactions_failed: int
 
 
-class Timeline(Struct, frozen=True):
+class Timeline(Struct, frozen=True, dict=True):
     header: Header
     rows: tuple[Row, ...]
     attempts: tuple[Attempt, ...]
@@ -213,19 +215,23 @@ class Timeline(Struct, frozen=True):
     pins: Pins | None
     notes: tuple[str, ...]  # what was dropped or assumed
 
-    @property
+    @cached_property
+    def rejected(self) -> list[Row]:
+        return [row for row in self.rows if row.outcome == "rejected"]
+
+    @cached_property
     def facts(self) -> Facts:
-        accepted = [row for row in self.rows if row.request.accepted]
+        accepted = [row for row in self.rows if row.outcome in ("ok", "relabelled")]
         failed = sum(attempt.failed for attempt in self.attempts)
         return Facts(
             max((row.request.usage.prompt for row in accepted if row.request.usage), default=None),
             len(accepted),
-            sum(row.outcome == "rejected" for row in self.rows),
+            len(self.rejected),
             len(self.attempts) - failed,
             failed,
         )
 
-    @property
+    @cached_property
     def focus(self) -> Regime:
         """The regime of the first failure, else of the last request."""
         for moment in self.moments:

@@ -9,6 +9,7 @@ from ctxdoctor.prescribe.search import SMALLEST_SUMMARY_LIMIT
 from ctxdoctor.prescribe.trial import Trial
 from ctxdoctor.replay.limit import refused_for_bytes
 from ctxdoctor.replay.steps import UNMENDED
+from ctxdoctor.rules.common import SETTINGS_AT_FAULT
 
 ONE_JUMP = 1.5  # times the largest prompt that was accepted
 SMALLER_PARTS = "Ask for the work in smaller parts."
@@ -18,6 +19,8 @@ NARROWER_TASK = "Give this subagent a narrower task, or split the task between s
 
 def advice_without_a_setting(trial: Trial, root: Finding) -> Prescription | None:
     """For causes that no limit has a bearing on."""
+    if trial.timeline.header.role == "subagent" and root.code not in SETTINGS_AT_FAULT:
+        return Prescription("task", advice=NARROWER_TASK)
     advise = ADVISERS.get(root.code)
     if advise and (prescription := advise(trial)):
         return prescription

@@ -88,7 +88,12 @@ def _real_window(trial: Trial) -> int | None:
     """As stated or declared; else what the log proves, rounded down."""
     limit, stated, elsewhere = trial.search.limit, trial.regime.provider.stated, trial.regime.setup.elsewhere
     widest = limit.ceiling(0)
-    if widest is None or (stated and stated.value == widest) or (elsewhere and elsewhere.window.value == widest):
+    if (
+        widest is None
+        or not (stated or trial.regime.provider.refused)
+        or (stated and stated.value == widest)
+        or (elsewhere and elsewhere.window.value == widest)
+    ):
         return widest
     return widest // 1_000 * 1_000
 

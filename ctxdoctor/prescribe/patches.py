@@ -24,11 +24,15 @@ def changes_of(values: Mapping[Knob, Value], setup: Setup) -> tuple[Change, ...]
 
 
 def _file(knob: Knob, setup: Setup) -> str:
-    """The file that has the setting now; else one of that name that this session's config was read from."""
-    old = setup.config.get(knob.key)
-    files = [old.file if old else None, setup.config_file, *(setting.file for setting in setup.config.values())]
-    stem = PurePath(knob.file).stem
-    return next((file for file in files if file and PurePath(file).stem == stem), knob.file)
+    """The file that has the setting now; else its usual one, in the folder that this session's config came from."""
+    old, usual = setup.config.get(knob.key), PurePath(knob.file)
+    read = [old.file if old else None, setup.config_file, *(setting.file for setting in setup.config.values())]
+    files = [PurePath(file) for file in read if file]
+    same_name = (file for file in files if file.stem == usual.stem)
+    folder = usual.parts[1:-1] if usual.parts[:1] == ("~",) else ()
+    beside = (file.with_name(usual.name) for file in files if folder and file.parts[-len(folder) - 1 : -1] == folder)
+    found = next(same_name, None) or next(beside, None)
+    return str(found) if found else knob.file
 
 
 def patches_of(changes: Iterable[Change]) -> tuple[Patch, ...]:

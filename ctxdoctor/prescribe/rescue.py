@@ -23,7 +23,8 @@ def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Re
     if timeline.header.role == "subagent":
         return Rescue("new-session", "" if prescription.advice == NARROWER_TASK else NARROWER_TASK)
     if timeline.rows:
-        reloaded = "carry on in the same session; no restart" if controls.reloads_config else controls.resume
+        live = controls.reloads is not None and all(c.file.endswith(controls.reloads) for c in prescription.changes)
+        reloaded = "carry on in the same session; no restart" if live and not prescription.upgrade else controls.resume
         apply = f"{'Then ' + reloaded if not prescription.in_place else capital(reloaded)}." if reloaded else ""
         if fixed and reloaded and _answers(trial, fixed):
             return Rescue("fix", sentences(apply, "" if prescription.in_place else "Retrying first won't help."))

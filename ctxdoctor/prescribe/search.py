@@ -13,7 +13,7 @@ from ctxdoctor.prescribe.headroom import Headroom, leaves_room
 from ctxdoctor.replay.limit import Limit
 
 # A candidate scores its trigger times these weights, which say how much usable window each drawback is worth.
-RESERVES = {128_000: 1.0, 64_000: 0.99, 32_000: 0.98, 24_000: 0.95, 20_000: 0.92, 16_000: 0.88, 8_000: 0.72}
+RESERVES = {128_000: 1.0, 64_000: 0.99, 32_000: 0.98, 24_000: 0.95, 20_000: 0.92, 16_000: 0.88, 8_000: 0.62}
 SHORTER_TAIL = 0.95
 ONE_MORE_CHANGE = 0.8
 UNDERSTATED_WINDOW = 0.88  # it moves the trigger too, but misleads whoever reads the config

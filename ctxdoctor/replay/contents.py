@@ -1,51 +1,45 @@
 """What one prompt was made of, and which of it was pinned."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from heapq import nlargest
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ctxdoctor.model.events import FIXED_KINDS
 from ctxdoctor.model.policy import Entry
-from ctxdoctor.model.timeline import Contents, Part, PinnedTurn, Pins, Row, Sized
+from ctxdoctor.model.timeline import Contents, Part, PartKind, PinnedTurn, Pins, Row
 from ctxdoctor.replay.history import History
 from ctxdoctor.replay.rates import START_RATE
+from ctxdoctor.replay.sizing import Sizing
 
 LARGEST_ITEMS = 10
+PartKey = tuple[PartKind, str | None]
 
 
-def contents_of(history: History, row: Row, sized: dict[int, Sized]) -> Contents | None:
-    if not row.prompt or not history.entries:
-        return None
-    parts: dict[tuple[str, str | None], Part] = {}
-
-    def add(part: Part) -> None:
-        old = parts.get((part.kind, part.tool))
-        parts[part.kind, part.tool] = (
-            Part(old.kind, old.tool, old.tokens + part.tokens, old.items + part.items) if old else part
-        )
-
-    add(Part("unlogged", None, min(history.unlogged, row.prompt), 0))
-    for entry in history.entries.values():
-        item, tokens = entry.item, entry.tokens
+def contents_of(entries: list[Entry], row: Row, sizing: Sizing) -> Contents:
+    prompt = row.prompt or 0
+    tokens: Counter[PartKey] = Counter({("unlogged", None): min(sizing.unlogged or 0, prompt)})
+    items: Counter[PartKey] = Counter()
+    for entry in entries:
+        item, text = entry.item, entry.tokens
         if item.size.images:
-            text = min(tokens, round(item.size.bytes * START_RATE))
-            add(Part("images", None, tokens - text, item.size.images))
-            tokens = text
-        add(Part(item.kind, item.tool if item.kind in ("tool-call", "tool-result") else None, tokens, 1))
-    known = list(parts.values())
-    total = sum(part.tokens for part in known)
-    if total > row.prompt:  # the harness cleared something without saying what
-        known = [replace(part, tokens=part.tokens * row.prompt // total) for part in known]
-    known.append(Part("unexplained", None, row.prompt - sum(part.tokens for part in known), 0))
-    ordered = sorted((part for part in known if part.tokens), key=lambda part: -part.tokens)
-    largest = nlargest(LARGEST_ITEMS, history.entries.values(), key=lambda entry: entry.tokens)
+            text = min(text, round(item.size.bytes * START_RATE))
+            tokens["images", None] += entry.tokens - text
+            items["images", None] += item.size.images
+        key = item.kind, item.tool if item.kind in ("tool-call", "tool-result") else None
+        tokens[key] += text
+        items[key] += 1
+    total = max(tokens.total(), prompt, 1)  # above the prompt if the harness cleared something without saying what
+    parts = [Part(*key, size * prompt // total, items[key]) for key, size in tokens.items()]
+    parts.append(Part("unexplained", None, prompt - sum(part.tokens for part in parts), 0))
+    largest = nlargest(LARGEST_ITEMS, entries, key=attrgetter("tokens"))
     return Contents(
         row.n,
-        row.prompt,
+        prompt,
         row.counted,
-        tuple(ordered),
-        tuple(replace(sized[entry.item.id], tokens=entry.tokens) for entry in largest),
+        tuple(sorted((part for part in parts if part.tokens), key=lambda part: -part.tokens)),
+        tuple(replace(sizing.sized[entry.item.id], tokens=entry.tokens) for entry in largest),
     )
 
 

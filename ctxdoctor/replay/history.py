@@ -54,7 +54,7 @@ class History:
         if item.kind == "user" and (self.opener is None or self.opener.item.turn < item.turn):
             self.opener = entry
         self._count(entry, 1)
-        if self.policy.protection.pins == "unit":
+        if self._pinned and self.policy.protection.pins == "unit":
             self._lock_unit(entry)
 
     def _lock_unit(self, entry: Entry) -> None:
@@ -141,27 +141,29 @@ class History:
     def split(self, prompt: int, turn: int) -> Split:
         protection = self.policy.protection
         fixed = self.unlogged + self.kinds["system"] + self.kinds["tools"]
-        current = self._by_turn.get(turn, 0)
-        locked = 0
-        if protection.pins == "turn":
-            locked = self._locked - (current if self._pins_by_turn[turn] > 0 else 0)
-        elif self._in_pinned_units:
-            members = filter(None, map(self.entries.get, self._in_pinned_units))
-            locked = sum(entry.tokens for entry in members if entry.item.turn != turn)
+        pinned, current = self._pinned, self._by_turn.get(turn, 0)
+        locked = self._locked_before(turn) if pinned else 0
         kept = current if protection.current == "turn" else min(current, self._protected(turn))
-        parts = (fixed, self._pinned, locked, current, kept)
-        if (known := fixed + self._pinned + locked + current) > prompt:  # something left that the log does not show
-            parts = tuple(part * prompt // known for part in parts)  # type: ignore[assignment]
-        fixed, pinned, locked, current, kept = parts
+        if (known := fixed + pinned + locked + current) > prompt:  # something left that the log does not show
+            fixed, pinned, locked, current, kept = (n * prompt // known for n in (fixed, pinned, locked, current, kept))
         held = fixed + pinned + locked
         return Split(fixed, pinned, locked, current, prompt - held - current, held + kept)
+
+    def _locked_before(self, turn: int) -> int:
+        if self.policy.protection.pins == "turn":
+            return self._locked - (self._by_turn.get(turn, 0) if self._pins_by_turn[turn] > 0 else 0)
+        members = filter(None, map(self.entries.get, self._in_pinned_units))
+        return sum(entry.tokens for entry in members if entry.item.turn != turn)
 
     def _protected(self, turn: int) -> int:
         """What a harness that can cut the current turn still keeps of it."""
         rule = self.policy.protection.current
-        if rule == "nothing":
+        if rule == "nothing" or not self._unit:
             return 0
-        kept = self._unit
+        kept, tokens = self._unit, 0
         if rule == "opener" and self.opener and self.opener.item.turn == turn and self.opener is not kept[0]:
             kept = [self.opener, *kept]
-        return sum(entry.tokens for entry in kept if not entry.item.pinned and entry.item.id in self.entries)
+        for entry in kept:
+            if not entry.item.pinned and entry.item.id in self.entries:
+                tokens += entry.tokens
+        return tokens

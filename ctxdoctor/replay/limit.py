@@ -23,7 +23,7 @@ class Limit(Struct, frozen=True):
 
 def refused_for_bytes(timeline: Timeline, regime: Regime) -> int | None:
     """The smallest prompt on this route that was."""
-    rows = [row for row in timeline.rows if row.outcome == "rejected" and not row.overflowed]
+    rows = [row for row in timeline.rejected if not row.overflowed]
     return min((row.prompt for row in rows if row.prompt and row.regime.route == regime.route), default=None)
 
 

@@ -1,6 +1,6 @@
 """How many of the provider's tokens a text takes, as far as this session has shown."""
 
-from ctxdoctor.model.events import Item
+from ctxdoctor.model.events import Item, Size
 
 START_RATE = 0.28  # tokens per byte of code and tool output, before anything is known
 START_WEIGHT = 1_500  # the bytes' worth of trust that the starting rate, and a tool's inherited one, get
@@ -10,10 +10,9 @@ START_FRAMING = 8.0
 START_IMAGE = 1_200.0
 
 
-def weight(item: Item) -> float:
+def weight(size: Size) -> float:
     """Bytes, with text outside ASCII counted more: tokenizers have fewer long tokens for it."""
-    size = item.size
-    return size.bytes + (size.bytes - size.chars) / 2
+    return 1.5 * size.bytes - 0.5 * size.chars
 
 
 class Rates:
@@ -21,21 +20,19 @@ class Rates:
         self.framing = START_FRAMING
         self._image = START_IMAGE
         self._overall = (START_RATE * START_WEIGHT, float(START_WEIGHT))  # tokens, weight
+        self._rate = START_RATE
         self._by_source: dict[str, tuple[float, float]] = {}
         self._cl100k = (0.0, 0.0)  # provider tokens, cl100k tokens
         self._framings: list[float] = []
 
     def estimate(self, item: Item) -> float:
         size = item.size
-        if size.tokens is not None and self._cl100k[1]:
-            text = size.tokens * self._cl100k[0] / self._cl100k[1]
-        elif size.tokens is not None:
-            text = size.tokens
+        if size.tokens is None:
+            own = self._by_source.get(item.tool or item.kind)
+            rate = (own[0] + self._rate * START_WEIGHT) / (own[1] + START_WEIGHT) if own else self._rate
+            text = weight(size) * rate
         else:
-            rate = self._overall[0] / self._overall[1]
-            if own := self._by_source.get(item.tool or item.kind):
-                rate = (own[0] + rate * START_WEIGHT) / (own[1] + START_WEIGHT)
-            text = weight(item) * rate
+            text = size.tokens * self._cl100k[0] / self._cl100k[1] if self._cl100k[1] else size.tokens
         return text + self.framing + size.images * self._image
 
     def learn(self, items: list[Item], tokens: int, expected: float) -> None:
@@ -43,7 +40,7 @@ class Rates:
         total = images = 0.0
         largest = items[0]
         for item in items:
-            total += weight(item)
+            total += weight(item.size)
             images += item.size.images
             if item.size.bytes > largest.size.bytes:
                 largest = item
@@ -54,6 +51,7 @@ class Rates:
             self.framing = max(0.0, sorted(self._framings)[(len(self._framings) - 1) // 2])
         elif (text := tokens - self.framing * len(items)) > 0:
             self._overall = (self._overall[0] * MEMORY + text, self._overall[1] * MEMORY + total)
+            self._rate = self._overall[0] / self._overall[1]
             source = largest.tool or largest.kind
             own = self._by_source.get(source, (0.0, 0.0))
             self._by_source[source] = (own[0] * MEMORY + text, own[1] * MEMORY + total)

@@ -14,6 +14,7 @@ from ctxdoctor.replay.walk import Sent, Stretch, Tried
 
 LATE = 1.03  # times the trigger; our copy of a harness's measure is not exact enough to judge by less
 EARLY = 0.8
+SAME_CLAMP = 0.005  # of the window
 CLAMPED_WITHIN = 0.03  # of the window: a request that asks for about all the room was clamped to it
 
 
@@ -34,6 +35,8 @@ def reconcile(stretch: Stretch) -> Reconciled:
     """The policy that the harness really followed. Compactions that it must have tried are added to `stretch`."""
     state = Reconciled(stretch.policy)
     _check_reserve(stretch, state)
+    _check_summary_limit(stretch, state)
+    _check_clamp(stretch, state)
     _check_switch(stretch, state)
     _check_trigger(stretch, state)
     _check_default_window(stretch, state)
@@ -66,6 +69,39 @@ def _check_reserve(stretch: Stretch, state: Reconciled) -> None:
         return
 
 
+def _check_summary_limit(stretch: Stretch, state: Reconciled) -> None:
+    """A summary that was cut off is about as long as its limit was."""
+    policy = state.policy
+    cut = [
+        t.compaction.usage.output for t in stretch.tried() if t.compaction.failure == "cut-off" and t.compaction.usage
+    ]
+    if (
+        cut
+        and 0 < cut[0] < EARLY * (policy.limits.summary_limit or 0)
+        and policy.settings.source(MAX_OUTPUT) == "config"
+    ):
+        then = policy.settings.changed({MAX_OUTPUT: cut[0]}, "estimate")
+        if policy.under(then).limits.summary_limit == cut[0]:
+            state.drop(MAX_OUTPUT, then)
+            state.notes.append(f"A summary was cut off at {cut[0]:,} tokens, so the config's output limit is not used.")
+
+
+def _check_clamp(stretch: Stretch, state: Reconciled) -> None:
+    """A clamped max_tokens gives away the window that it was clamped to."""
+    policy = state.policy
+    sent = next((s for s in stretch.sent() if s.request.error and s.request.error.reserve and s.request.refused), None)
+    error = sent.request.error if sent else None
+    if not (sent and error and error.window and error.reserve) or policy.settings.source(WINDOW) != "config":
+        return
+    then = policy.settings.changed({WINDOW: error.window}, "estimate")
+    today_off, then_off = (abs((p.max_tokens(sent.meter) or 0) - error.reserve) for p in (policy, policy.under(then)))
+    if then_off < SAME_CLAMP * error.window < today_off:
+        state.drop(WINDOW, then)
+        state.notes.append(
+            f"{policy.title} fitted max_tokens to a window of {error.window:,}, so the config's is not used."
+        )
+
+
 def fills_window(sent: Sent) -> bool:
     error, prompt = sent.request.error, sent.count.prompt
     if not (error and error.window and error.reserve and prompt):
@@ -82,7 +118,7 @@ def _check_switch(stretch: Stretch, state: Reconciled) -> None:
     if policy.limits.auto_compaction is False and ran:
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: True}, "estimate"))
         state.notes.append("The config switches automatic compaction off, but it ran, so it was on at the time.")
-    elif policy.limits.auto_compaction and not any(stretch.tried()) and _never_recovered(stretch, policy):
+    elif policy.limits.auto_compaction and not any(stretch.tried()) and _never_recovered(stretch, state):
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: False}, "estimate"))
         state.notes.append(
             f"{policy.title} recognised the refusal and tried no compaction, so automatic compaction was off "
@@ -90,11 +126,17 @@ def _check_switch(stretch: Stretch, state: Reconciled) -> None:
         )
 
 
-def _never_recovered(stretch: Stretch, policy: Policy) -> bool:
+def _never_recovered(stretch: Stretch, state: Reconciled) -> bool:
+    """One refusal alone proves little, since the log may have been copied just before the compaction."""
+    policy = state.policy
     if not (policy.recovers and policy.logs_failed_compactions) or policy.recovers_when_off:
         return False
-    ignored = [s for s in stretch.sent() if s.request.refused and s.request.called_overflow and not s.request.inferred]
-    return len({sent.request.turn for sent in ignored}) > 1 or bool(ignored and any(_late(stretch, policy)))
+    requests = (sent.request for sent in stretch.sent())
+    turns = {
+        request.turn for request in requests if request.refused and request.called_overflow and not request.inferred
+    }
+    switched_on_since = bool(state.dropped) and AUTO_COMPACTION in policy.settings
+    return len(turns) > 1 or (bool(turns) and (switched_on_since or any(_late(stretch, policy))))
 
 
 def _late(stretch: Stretch, policy: Policy) -> Iterator[Sent]:
@@ -131,7 +173,7 @@ def _contradicted(stretch: Stretch, policy: Policy) -> bool:
 
 def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
     policy = state.policy
-    trigger, window = policy.limits.trigger, policy.limits.window
+    trigger, window, settings = policy.limits.trigger, policy.limits.window, policy.settings
     if trigger is None or trigger.source == "flag":
         return
     if not policy.logs_failed_compactions and _failed_unseen(stretch, policy):
@@ -139,21 +181,20 @@ def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
         return
     if not _contradicted(stretch, policy):
         return
-    settings = policy.settings
-    behaviour = f"{policy.title} did not compact at the {trigger.value:,} tokens that"
-    for key in policy.keys:
-        without = policy.under(settings.without(key))
-        if settings.source(key) == "config" and not _contradicted(stretch, without):
-            state.drop(key, without.settings)
-            state.notes.append(f"{behaviour} today's config gives, so its {key} is not used.")
-            return
-    if window and window.source in ("config", "default") and _is_open(policy, WINDOW):
+    configured = [key for key in policy.keys if settings.source(key) == "config"]
+    suspects = [key for key in configured if policy.under(settings.without(key)).limits.trigger != trigger]
+    origin = "today's config gives"
+    if key := next((k for k in suspects if not _contradicted(stretch, policy.under(settings.without(k)))), None):
+        state.drop(key, settings.without(key))
+    elif window and window.source in ("config", "default") and _is_open(policy, WINDOW):
         state.drop(WINDOW, Settings(settings.without(WINDOW).values, frozenset({WINDOW, TRIGGER})))
-        origin = "today's config" if window.source == "config" else "its default window"
-        state.notes.append(f"{behaviour} {origin} gives, so that is not used.")
+        origin = origin if window.source == "config" else "its default window gives"
     else:
-        state.drop(TRIGGER, Settings(settings.values, frozenset({TRIGGER})))
-        state.notes.append(f"{behaviour} its rules give, so the trigger is left unknown.")
+        state.drop(suspects[0] if suspects else TRIGGER, Settings(settings.values, frozenset({TRIGGER})))
+        origin = origin if suspects else "its rules give"
+    state.notes.append(
+        f"{policy.title} did not compact at the {trigger.value:,} tokens that {origin}, so that is not used."
+    )
 
 
 def _failed_unseen(stretch: Stretch, policy: Policy) -> bool:

@@ -3,6 +3,7 @@
 from itertools import count
 
 from ctxdoctor.model.events import CompactionFailure, CompactionReason, HistoryEdit, Item, Size
+from ctxdoctor.model.figures import value_of
 from ctxdoctor.model.policy import Entry, Meter, Policy
 from ctxdoctor.model.timeline import Outcome, Sized
 from ctxdoctor.model.whatif import WhatIfCompaction, WhatIfRow
@@ -95,11 +96,12 @@ class Simulator:
         return row
 
     def _max_tokens(self, step: Step, meter: Meter) -> int | None:
-        """Where the harness names none, a server may hold back a default of its own."""
         if self._resending and not step.changes:
             return LEAST_RESENT
-        asked, reserve = self.history.policy.max_tokens(meter), step.row.regime.budget.reserve
-        return reserve.value if asked is None and reserve and reserve.source == "provider" else asked
+        asked, actual = self.history.policy.max_tokens(meter), step.row.regime
+        # Where the harness names none, a server may hold back a default of its own.
+        server_default = None if actual.policy.limits.reserve else value_of(actual.budget.reserve)
+        return server_default if asked is None else asked
 
     def compact(self, step: Step, reason: CompactionReason) -> CompactionFailure | None:
         before = self.prompt

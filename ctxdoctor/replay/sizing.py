@@ -21,6 +21,7 @@ class Count(Struct, gc=False):
     prompt: int | None
     source: Source | None
     predicted: int | None
+    refused: bool = False
     spike: bool = False
 
 
@@ -105,7 +106,7 @@ class _Sizer:
 
     def request(self, request: Request) -> None:
         self._settle_reply()
-        guesses = [self._rates.estimate(item) for item in self._inputs]
+        guesses = list(map(self._rates.estimate, self._inputs))
         expected = sum(guesses)
         has_text = bool(self.sized or guesses)
         anchored = self._remainder is not None
@@ -114,7 +115,7 @@ class _Sizer:
         if count.prompt is not None:
             self._anchor(count, count.prompt, guesses, expected)
         else:
-            self._place(self._inputs, guesses, counted=False)
+            self._place(self._inputs, guesses, 1, counted=False)
             count.prompt = predicted or request.estimate or self._total or None
             count.source = "estimate" if count.prompt else None
         self._inputs, self._usage = [], request.usage
@@ -122,24 +123,25 @@ class _Sizer:
 
     def _anchor(self, count: Count, prompt: int, guesses: list[float], expected: float) -> None:
         """Shares the growth of the prompt out among the items that came, as far as their bytes can explain it."""
-        first = self._remainder is None
+        first, inputs = self._remainder is None, self._inputs
         growth = prompt - self._total - (self._remainder or 0)
         whole = not first and not self._cut and self._moved <= LARGE_EDIT * prompt
-        if whole and expected and LEAST_SHARE * expected <= growth <= _most(self._inputs):
+        unexplained = whole and growth > expected and growth > _most(inputs)
+        if whole and expected and LEAST_SHARE * expected <= growth and not unexplained:
             if not self._moved:
-                self._rates.learn(self._inputs, growth, expected)
-            self._place(self._inputs, [guess * growth / expected for guess in guesses], counted=True)
+                self._rates.learn(inputs, growth, expected)
+            self._place(inputs, guesses, growth / expected, counted=True)
         else:
             shrink = min(1.0, max(0, growth) / expected) if first and expected else 1.0
-            self._place(self._inputs, [guess * shrink for guess in guesses], counted=False)
-        self._mark_spike(prompt)
-        self._last_unexplained = whole and growth > _most(self._inputs)
+            self._place(inputs, guesses, shrink, counted=False)
+        if growth < 0:
+            self._mark_spike(prompt)
         self._remainder = prompt - self._total
         if first and not self._inherited:
             self._base = self.unlogged = max(0, self._remainder)
         elif self._cut:
             self._base = max(0, self._remainder)
-        self._moved, self._cut, self._last = 0, False, count
+        self._moved, self._cut, self._last, self._last_unexplained = 0, False, count, unexplained
 
     def _mark_spike(self, prompt: int) -> None:
         last = self._last
@@ -155,7 +157,7 @@ class _Sizer:
     def settle(self) -> None:
         """Sizes what is pending by estimate, since no count will."""
         self._settle_reply()
-        self._place(self._inputs, [self._rates.estimate(item) for item in self._inputs], counted=False)
+        self._place(self._inputs, map(self._rates.estimate, self._inputs), 1, counted=False)
         self._inputs = []
 
     def _settle_reply(self) -> None:
@@ -164,22 +166,24 @@ class _Sizer:
         if not reply or usage is None:
             return
         self._reply, self._usage = [], None
-        shown = [item for item in reply if item.kind != "reasoning"]
-        thoughts = [item for item in reply if item.kind == "reasoning"]
-        guesses = [self._rates.estimate(item) for item in shown] if len(reply) > 1 else [1.0] * len(shown)
+        shown: list[Item] = []
+        thoughts: list[Item] = []
+        for item in reply:
+            (thoughts if item.kind == "reasoning" else shown).append(item)
+        guesses = list(map(self._rates.estimate, shown)) if len(reply) > 1 else [1.0] * len(shown)
         expected = sum(guesses) or 1
         if not thoughts or usage.reasoning:
             visible = min(usage.output - usage.reasoning, _most(shown))
         else:
             visible = min(usage.output, round(expected)) if shown else 0
-        self._place(shown, [guess * visible / expected for guess in guesses], counted=True)
+        self._place(shown, guesses, visible / expected, counted=True)
         if thoughts:
-            self._place(thoughts, [(usage.output - visible) / len(thoughts)] * len(thoughts), counted=True)
+            self._place(thoughts, [1.0] * len(thoughts), (usage.output - visible) / len(thoughts), counted=True)
 
-    def _place(self, items: list[Item], shares: Iterable[float], *, counted: bool) -> None:
+    def _place(self, items: list[Item], guesses: Iterable[float], scale: float, *, counted: bool) -> None:
         n = len(self.counts) + 1
-        for item, share in zip(items, shares, strict=True):
-            tokens = self._live[item.id] = round(share)
+        for item, guess in zip(items, guesses):  # noqa: B905 - strict=True triples the cost of this hot call
+            tokens = self._live[item.id] = int(guess * scale + 0.5)
             self._total += tokens
             self.sized[item.id] = Sized(item, tokens, n, counted)
 
@@ -189,10 +193,13 @@ def _stated(request: Request, predicted: int | None) -> Count:
     if request.usage:
         return Count(request.usage.prompt, "log", predicted)
     if error and error.prompt and error.kind == "overflow" and not error.prompt_is_bound:
-        return Count(error.prompt, "provider", predicted)
-    return Count(None, None, predicted)
+        return Count(error.prompt, "provider", predicted, request.refused)
+    return Count(None, None, predicted, request.refused)
 
 
 def _most(items: list[Item]) -> int:
     """No tokenizer makes more than a token of a byte."""
-    return sum(item.size.bytes + MOST_FRAMING + item.size.images * MOST_PER_IMAGE for item in items)
+    most = MOST_FRAMING * len(items)
+    for item in items:
+        most += item.size.bytes + item.size.images * MOST_PER_IMAGE
+    return most

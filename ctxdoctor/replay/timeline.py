@@ -50,7 +50,7 @@ def replay(session: Session, find_policy: PolicyLookup, overrides: Overrides) ->
         tuple(regimes),
         sizing.sized,
         sizing.unlogged,
-        _contents(session, sizing, rows),
+        _contents(stretches, rows, sizing),
         _pins(session, sizing, rows),
         tuple(dict.fromkeys(note for state in states for note in state.notes)),
     )
@@ -148,20 +148,10 @@ def _attempt(n: int, tried: Tried, regime: Regime, *, hides_refusal: bool) -> At
     return Attempt(n, compaction, regime, tried.prompt, measured, None, summary, tried.dropped_request)
 
 
-def _contents(session: Session, sizing: Sizing, rows: tuple[Row, ...]) -> Contents | None:
-    """Of the first refused prompt, else of the largest."""
-    sized = [row for row in rows if row.prompt and not row.spike]
-    if not sized or not sizing.sized:
-        return None
-    refused = [row for row in sized if row.outcome == "rejected"]
-    row = next((row for row in refused if row.counted), refused[0]) if refused else max(sized, key=_counted_first)
-    return contents_of(
-        history_at(session.events, sizing.sized, sizing.unlogged or 0, row.regime.policy, row.n), row, sizing.sized
-    )
-
-
-def _counted_first(row: Row) -> tuple[bool, int]:
-    return row.counted, row.prompt or 0
+def _contents(stretches: list[Stretch], rows: tuple[Row, ...], sizing: Sizing) -> Contents | None:
+    sent = (sent for stretch in stretches for sent in stretch.sent())
+    found = next(((step.entries, row) for step, row in zip(sent, rows, strict=True) if step.entries), None)
+    return contents_of(*found, sizing) if found else None
 
 
 def _pins(session: Session, sizing: Sizing, rows: tuple[Row, ...]) -> Pins | None:

@@ -1,11 +1,12 @@
 """Goes through a session's events and notes what the harness knew at each request and compaction."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from msgspec import Struct
 
 from ctxdoctor.model.events import Block, Compaction, Event, HistoryEdit, Item, Request, Setup
-from ctxdoctor.model.policy import Meter, Policy
+from ctxdoctor.model.policy import Entry, Meter, Policy
 from ctxdoctor.model.timeline import Sized, Split
 from ctxdoctor.replay.history import History
 from ctxdoctor.replay.sizing import Count, Sizing
@@ -17,6 +18,7 @@ class Sent(Struct, gc=False):
     meter: Meter
     split: Split | None
     kinds: tuple[int, ...]
+    entries: list[Entry] | None  # the history itself, for the one request whose contents are reported
 
 
 class Tried(Struct):
@@ -47,7 +49,7 @@ def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Po
     upcoming, counts, prompts = iter(stretches), iter(sizing.counts), iter(sizing.before_compactions)
     stretch = stretches[0]
     history = History(stretch.policy, sizing.unlogged or 0)
-    sized = sizing.sized
+    sized, telling = sizing.sized, _most_telling(sizing.counts)
     unfinished: Tried | None = None  # a compaction whose result is still coming in
     for event in events:
         if isinstance(event, Item):
@@ -60,7 +62,9 @@ def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Po
                 has_opener = history.opener is not None and history.opener.item.id in history.entries
                 unfinished.dropped_request &= not has_opener and event.turn == unfinished.compaction.turn
             split = history.split(count.prompt, event.turn) if count.prompt and sized else None
-            stretch.steps.append(Sent(event, count, history.meter(event.turn), split, tuple(history.kinds.values())))
+            entries = list(history.entries.values()) if count is telling else None
+            kinds = tuple(history.kinds.values())
+            stretch.steps.append(Sent(event, count, history.meter(event.turn), split, kinds, entries))
             usage = None if count.spike else event.usage
             history.sent(event.turn, usage.prompt if usage else 0, usage.output if usage else 0)
             unfinished = None
@@ -80,6 +84,14 @@ def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Po
     if unfinished:
         unfinished.dropped_request = False
     return stretches
+
+
+def _most_telling(counts: list[Count]) -> Count | None:
+    """The first refused prompt, else the largest; in both cases a counted one before an estimate."""
+    sized = [count for count in counts if count.prompt and not count.spike]
+    if refused := [count for count in sized if count.refused]:
+        return next((count for count in refused if count.source != "estimate"), refused[0])
+    return max([c for c in sized if c.source != "estimate"] or sized, key=attrgetter("prompt"), default=None)
 
 
 def history_at(

@@ -62,7 +62,7 @@ def budget_lines(timeline: Timeline) -> list[BudgetLine]:
     rows = [row for row in timeline.rows if row.prompt and row.regime.route == focus.route and not row.spike]
     refused = [row for row in rows if row.outcome == "rejected"]
     if refused:
-        row = next((row for row in refused if row.counted), refused[0])
+        row = min(refused, key=lambda row: (not row.counted, row.request.inferred is not None))
         lines.append(BudgetLine("refused", row.prompt or 0, f"{row.prompt_source}: request {row.n}", row.counted))
     elif rows:
         rows = [row for row in rows if row.request.accepted] or rows

@@ -74,9 +74,11 @@ def _fix(diagnosis: Diagnosis) -> list[str]:
         return []
     lines = edits(fix.changes, fix.patches)
     way_out = rescue.advice if rescue else ""
-    paragraphs = (
-        [way_out, sentences(fix.advice, fix.cost)] if fix.changes else [sentences(fix.advice, way_out), fix.cost]
+    # What to do comes first, then what to do next, and only then the reasons.
+    action, stop, reasons = (
+        fix.advice.partition(". ") if fix.upgrade else ("", "", fix.advice) if fix.changes else (fix.advice, "", "")
     )
+    paragraphs = [sentences(action + stop.strip(), way_out), sentences(reasons, fix.cost)]
     for paragraph in paragraphs:
         lines += wrap(paragraph, INDENT if lines else "Fix  ")
     return lines

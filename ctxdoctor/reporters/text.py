@@ -36,20 +36,18 @@ def wrap(text: str, first: str = "", rest: str | None = None, tag: str = "") -> 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     """Columns of numbers are aligned right, and an unknown value is a dash."""
-    numeric = [not any(_is_words(row[column]) for row in rows) for column in range(len(header))]
+    aligners = [str.ljust if any(_is_words(row[place]) for row in rows) else str.rjust for place in range(len(header))]
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    widths = [max(len(row[place]) for row in cells) for place in range(len(header))]
+    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else " "
     return [
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
+        gap.join(align(cell, width) for cell, width, align in zip(row, widths, aligners, strict=True)).rstrip()
         for row in cells
     ]
 
 
 def _is_words(value: object) -> bool:
-    return isinstance(value, str) and not re.fullmatch(r"~?[\d,.]+%?|", value)
+    return isinstance(value, str) and not re.fullmatch(r"~?[\d,.-]+%?|", value)
 
 
 def _cell(value: object) -> str:

@@ -1,6 +1,7 @@
 """A what-if beside what happened."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec.structs import asdict
 
@@ -88,22 +89,24 @@ def whatif_screen(timeline: Timeline, runs: Sequence[WhatIf]) -> list[str]:
 
 
 def _events(timeline: Timeline, run: WhatIf) -> list[str]:
-    """The requests at which either history did anything but answer."""
-    happened: dict[int, list[str]] = {}
-    would: dict[int, list[str]] = {}
-    for attempt in timeline.attempts:
-        happened.setdefault(attempt.n, []).append("compaction failed" if attempt.failed else "compacted")
-    for compaction in run.compactions:
-        would.setdefault(compaction.n, []).append(
-            f"compaction: {compaction.failure}" if compaction.failure else "compacted"
+    """The requests at which either history did anything but answer, with repeats folded."""
+    happened = {attempt.n: "compaction failed" if attempt.failed else "compacted" for attempt in timeline.attempts}
+    would = {c.n: f"compaction: {c.failure}" if c.failure else "compacted" for c in run.compactions}
+    pairs = [
+        (
+            actual,
+            other,
+            happened.get(actual.n, "ok") if actual.outcome == "ok" else actual.outcome,
+            would.get(actual.n, "ok") if other.outcome == "ok" else other.outcome,
         )
+        for actual, other in zip(timeline.rows, run.rows, strict=True)
+    ]
     rows: list[list[object]] = []
-    for actual, other in zip(timeline.rows, run.rows, strict=True):
-        left = [*happened.get(actual.n, [])[-1:], *([actual.outcome] if actual.outcome != "ok" else [])]
-        right = [*would.get(actual.n, [])[-1:], *([other.outcome] if other.outcome != "ok" else [])]
-        if left or right or actual is timeline.rows[-1]:
-            rows.append(
-                [actual.n, actual.turn, actual.prompt, (left or ["ok"])[-1], other.prompt, (right or ["ok"])[-1]]
-            )
+    for (left, right), group in groupby(pairs, lambda pair: pair[2:]):
+        same = list(group)
+        actual, other, _, _ = same[-1] if left == right == "ok" else same[0]
+        if not left == right == "ok" or actual is timeline.rows[-1]:
+            span = f"{actual.n}-{same[-1][0].n}" if same[-1][0] is not actual else str(actual.n)
+            rows.append([span, actual.turn, actual.prompt, left, other.prompt, right])
     more = [f"and {len(rows) - MOST_EVENTS:,} more; --format csv gives every request"] * (len(rows) > MOST_EVENTS)
     return [*table(["n", "turn", "prompt", "as it happened", "prompt", "what-if"], rows[:MOST_EVENTS]), *more]

@@ -11,7 +11,7 @@ SETTINGS_AT_FAULT = ("wrong-window", "dead-zone", "zero-headroom", "compaction-o
 
 
 def overflows(timeline: Timeline) -> list[Row]:
-    return [row for row in timeline.rows if row.outcome == "rejected" and row.overflowed]
+    return [row for row in timeline.rejected if row.overflowed]
 
 
 def ineffective(timeline: Timeline) -> list[Attempt]:

@@ -24,7 +24,8 @@ def _in_zone(timeline: Timeline, row: Row) -> bool:
     if trigger is None:  # then the sign is that the harness had not tried to compact
         due = any(a.n <= row.n and a.compaction.reason == "auto" and a.failed for a in timeline.attempts)
         return not due and regime.budget.window is not None
-    return (row.prompt or 0) < trigger.value
+    # A config that was edited since may have a lower trigger now, and then what counts is that it did not fire.
+    return ((row.measured if regime.dropped else row.prompt) or 0) < trigger.value
 
 
 def check(timeline: Timeline) -> Hit | None:
@@ -43,16 +44,16 @@ def check(timeline: Timeline) -> Hit | None:
 
 
 def _verdict(row: Row) -> str:
-    budget, policy = row.regime.budget, row.regime.policy
+    budget, name = row.regime.budget, row.regime.policy.title
     over = (row.prompt or 0) + (row.max_tokens or 0) - (limit_of(row.regime) or 0)
-    exact = row.counted and budget.provider_window and over > 0
-    went = f"went {counted(over, 'token')} over" if exact else "did not fit"
-    asker = f"{policy.title} asked for" if policy.limits.reserve else "The provider held back"
+    went = (
+        f"went {counted(over, 'token')} over" if row.counted and budget.provider_window and over > 0 else "did not fit"
+    )
+    asker = f"{name} asked for" if row.regime.policy.limits.reserve else "The provider held back"
+    unhelped = f", and {name} only compacts at {budget.trigger.value:,}" if budget.trigger else ""
     if budget.auto_compaction is False:
-        unhelped = "and automatic compaction is off"
-    else:
-        unhelped = f"before {'it' if policy.limits.reserve else policy.title} would compact"
-    return f"{asker} so much room for the reply that a prompt of {size(row)} tokens {went} the window, {unhelped}."
+        unhelped = ", and automatic compaction is off"
+    return f"{asker} so much room for the reply that a prompt of {size(row)} {went} the window{unhelped}."
 
 
 def _zone(timeline: Timeline, row: Row) -> str | None:

@@ -8,9 +8,12 @@ FAR_TOKENS = 5_000
 
 
 def _drifted(row: Row) -> bool:
-    if not (row.counted and row.prompt and row.measured) or row.spike:
+    prompt, measured = row.prompt, row.measured
+    if not (prompt and measured) or abs(prompt - measured) <= FAR_TOKENS or not row.counted or row.spike:
         return False
-    if abs(row.prompt - row.measured) <= max(FAR_TOKENS, FAR_SHARE * row.prompt):
+    # At the start of a turn some harnesses look before they add the new prompt, which is no miscount.
+    unseen = (0, row.meter.added) if row.meter.opens_turn else (0,)
+    if min(abs(prompt - measured - extra) for extra in unseen) <= max(FAR_TOKENS, FAR_SHARE * prompt):
         return False
     # Without an anchor, the harness's estimate rests on text that the log may not hold.
     return bool(row.request.estimate or (row.meter.counted and row.regime.policy.measures_whole_prompt))

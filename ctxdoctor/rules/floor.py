@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from ctxdoctor.model.figures import Figure
 from ctxdoctor.model.timeline import Budget, Row, Timeline
-from ctxdoctor.model.wording import about
 
 
 def _above_for_good(timeline: Timeline, line: Callable[[Budget], Figure | None]) -> Row | None:
@@ -20,16 +19,10 @@ def _above_for_good(timeline: Timeline, line: Callable[[Budget], Figure | None])
 
 def point_of_no_return(timeline: Timeline) -> str | None:
     lost = _above_for_good(timeline, lambda budget: budget.ceiling)
-    if lost and lost.split:
-        return (
-            f"From request {lost.n} the floor, {about(lost.split.floor)}, was above the ceiling, and no compaction "
-            "by this version's rules could save the session."
-        )
+    if lost:
+        return f"From request {lost.n} this version could no longer compact it under the ceiling."
     stuck = _above_for_good(timeline, lambda budget: budget.trigger)
     trigger = stuck.regime.budget.trigger if stuck else None
     if stuck and trigger:
-        return (
-            f"From request {stuck.n} the floor was above the trigger of {trigger.value:,}, so no compaction can "
-            "get under it."
-        )
+        return f"From request {stuck.n} no compaction could get under the trigger of {trigger.value:,}."
     return None

@@ -2,7 +2,6 @@ from ctxdoctor.model.timeline import Attempt, Timeline
 from ctxdoctor.model.wording import amount, counted, sentences
 from ctxdoctor.rules.common import (
     SETTINGS_AT_FAULT,
-    all_inferred,
     clearest,
     overflows,
     quoted,
@@ -18,29 +17,22 @@ def check(timeline: Timeline) -> Hit | None:
     rows = overflows(timeline)
     if not rows:
         return _without_a_row(timeline)
-    row = clearest(rows)
-    name, error = row.regime.policy.title, row.request.error
-    hidden = [row for row in rows if row.request.inferred]
+    row, logged = clearest(rows), [row for row in rows if not row.request.inferred]
+    error = logged[0].request.error if logged else None
     before = timeline.row(rows[0].n - 1)
-    switched = before is not None and before.regime.route != row.regime.route
-    switch = route_switch(timeline, row.regime) if switched else None
+    switch = route_switch(timeline, row.regime) if before and before.regime.route != row.regime.route else None
+    words = f" with {quoted(error)}" if error and (error.phrase or error.status) else ""
+    unlogged = f", {len(rows) - len(logged)} of them inferred" if 0 < len(logged) < len(rows) else ""
     return Hit(
         "error",
-        rows,
-        f"The provider refused {name}'s prompt of {size(row)} tokens as too long",
+        [*logged, *(row for row in rows if row.request.inferred)],
+        f"The provider refused {row.regime.policy.title}'s prompt of {size(row)} tokens as too long",
         sentences(switch, f"The provider refused {counted(len(rows), 'request')} as too long: {the_sum(row)}."),
         sentences(
-            f"{requests(rows)} refused"
-            + (
-                f" with {quoted(error)}."
-                if error and (error.phrase or error.status) and not row.request.inferred
-                else "."
-            ),
-            f"{'Inferred' if all_inferred(rows) else f'{len(hidden)} inferred'}, because {hidden[0].request.inferred}."
-            if hidden
-            else None,
+            f"{requests(rows)} refused{words}{unlogged}.",
+            None if logged else f"Inferred, because {row.request.inferred}.",
         ),
-        inferred=all_inferred(rows),
+        inferred=not logged,
     )
 
 

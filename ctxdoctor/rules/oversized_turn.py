@@ -20,14 +20,13 @@ def _blocks(row: Row) -> bool:
 
 
 def check(timeline: Timeline) -> Hit | None:
-    rows = [row for row in timeline.rows if row.split and row.split.current_turn and _blocks(row)]
     fell_short = {attempt.n for attempt in could_not_shrink(timeline)}
-    failed = [row for row in rows if row.n in fell_short or (row.overflowed and row.n + 1 in fell_short)]
-    still = (
-        rows[-1:]
-        if rows and rows[-1] is timeline.rows[-1] and rows[-1].regime.policy.protection.current == "turn"
-        else []
-    )
+    suspects = [
+        row for row in timeline.rejected if row.overflowed and row.n + 1 in fell_short and row.n not in fell_short
+    ]
+    suspects += filter(None, map(timeline.row, fell_short))
+    failed = sorted(filter(_blocks, suspects), key=lambda row: row.n)
+    still = [row for row in timeline.rows[-1:] if row.regime.policy.protection.current == "turn" and _blocks(row)]
     if not (failed or still):
         return None
     row = (failed or still)[0]

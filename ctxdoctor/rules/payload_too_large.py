@@ -22,7 +22,7 @@ def _culprits(timeline: Timeline, row: Row) -> list[str]:
 
 
 def check(timeline: Timeline) -> Hit | None:
-    rows = [row for row in timeline.rows if row.outcome == "rejected" and not row.overflowed]
+    rows = [row for row in timeline.rejected if not row.overflowed]
     if not rows:
         return None
     row = next((row for row in rows if not row.request.inferred), rows[0])

@@ -22,7 +22,15 @@ def _round_limit(row: Row) -> int | None:
     return None
 
 
+def _stalled(row: Row) -> bool:
+    """A cheap first test: the count rose by under half of what was due."""
+    last = row.meter.counted
+    return bool(last and row.predicted and row.prompt and 2 * (row.prompt - last) < row.predicted - last)
+
+
 def check(timeline: Timeline) -> Hit | None:
+    if not any(_stalled(row) for row in timeline.rows):
+        return None
     for limit, group in groupby((row for row in timeline.rows if row.request.accepted), _round_limit):
         rows = list(group) if limit else []
         if limit is None or len(rows) < SHORTEST_RUN:

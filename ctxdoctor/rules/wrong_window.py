@@ -65,7 +65,8 @@ def _too_large(timeline: Timeline, regime: Regime) -> Hit | None:
     refused = [row for row in overflows(timeline) if row.regime is regime]
     if states_other_window(regime):
         return _stated(timeline, regime, refused)
-    if refused and regime.budget.window is None and WINDOW in regime.dropped:
+    compacted_in_time = any(a.regime is regime and a.compaction.reason == "auto" for a in timeline.attempts)
+    if refused and regime.budget.window is None and WINDOW in regime.dropped and not compacted_in_time:
         return _since_mended(regime, refused)
     far_below = [row for row in refused if refused_far_below_window(row)]
     return _bounded(timeline, regime, far_below) if far_below else None
@@ -79,6 +80,10 @@ def _consequence(regime: Regime, refused: list[Row]) -> str:
     return f", so {counted(len(refused), 'request was', 'requests were')} refused" + " before it would compact" * late
 
 
+def _failed_at_the_trigger(attempt: Attempt) -> bool:
+    return attempt.compaction.reason == "auto" and attempt.compaction.failure != "too-long"
+
+
 def _stated(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | None:
     budget, name = regime.budget, regime.policy.title
     window, stated, trigger = budget.window, budget.provider_window, budget.trigger
@@ -87,7 +92,7 @@ def _stated(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | Non
     if window is None or stated is None or not moments:
         return None
     # A trigger that was set low enough has made up for the window, and then it was the compaction that failed.
-    in_time = failures and isinstance(failures[0], Attempt) and failures[0].compaction.failure != "too-long"
+    in_time = failures and isinstance(failures[0], Attempt) and _failed_at_the_trigger(failures[0])
     return Hit(
         "error" if failures and window.value > stated.value and not in_time else "warning",
         refused or failures or moments[:1],
