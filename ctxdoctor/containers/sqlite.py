@@ -4,6 +4,8 @@ import os
 import sqlite3
 from pathlib import Path
 
+from ctxdoctor.containers.wal import holds_a_commit
+
 MAGIC = b"SQLite format 3\0"
 ERRORS = (sqlite3.Error, UnicodeDecodeError)  # SQLite's message can quote the damaged bytes
 _CAUSES = {
@@ -18,6 +20,9 @@ _CAUSES = {
 def connect(path: Path) -> sqlite3.Connection:
     path = path.resolve()
     has_wal, has_index = (Path(f"{path}-{side}").is_file() for side in ("wal", "shm"))
+    if has_wal and not has_index:
+        # Closing without an index tries a checkpoint. With nothing to write that succeeds, and SQLite deletes the log.
+        has_wal = holds_a_commit(Path(f"{path}-wal"))
     if not has_wal:
         options = "immutable=1"  # plain mode=ro would create both side files
     elif has_index:

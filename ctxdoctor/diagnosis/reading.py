@@ -7,6 +7,7 @@ from ctxdoctor.harnesses.harness import Harness
 from ctxdoctor.harnesses.registry import harness, harnesses
 from ctxdoctor.model.errors import UnknownFormatError, UnreadableError
 from ctxdoctor.model.session import Session
+from ctxdoctor.model.wording import counted
 
 
 def recognise(log: LogFile, only: str | None = None) -> Harness:
@@ -40,6 +41,12 @@ def _what_it_is(log: LogFile) -> str:
 def read_log(log: LogFile, only: str | None = None) -> Iterator[Session]:
     """The sessions in one file. Whatever keeps it from being read is an UnreadableError that names the cause."""
     try:
-        yield from (s for s in recognise(log, only).read(log) if only in (None, "scrubbed", s.header.harness))
+        session = None
+        for session in recognise(log, only).read(log):
+            if only in (None, "scrubbed", session.header.harness):
+                yield session
+        if session is None and (log.tally.problems or log.tally.skipped):
+            cause = next(iter(log.tally.problems), f"{counted(log.tally.skipped, 'record')} could not be parsed")
+            raise UnreadableError(f"no session was found in what could be read; {cause}")
     except OSError as error:
         raise UnreadableError((error.strerror or type(error).__name__).lower()) from error
