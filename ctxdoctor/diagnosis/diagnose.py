@@ -48,7 +48,7 @@ def _fix_for(finding: Finding, root: Finding, timeline: Timeline, prescription: 
         return in_one_line(prescription)
     knobs = timeline.focus.policy.knobs(timeline.focus.setup)
     rule = rules.rule(finding.code)
-    named = (f"{verb} {knob.name} in {knob.file}." for verb, role in rule.knobs for knob in knobs if knob.role == role)
+    named = (f"{verb} {knob.label} in {knob.file}." for verb, role in rule.knobs for knob in knobs if knob.role == role)
     return next(named, rule.remedy)
 
 

@@ -21,7 +21,7 @@ class Change(Struct, frozen=True):
     old: Setting | None  # what the config says now
 
     def __str__(self) -> str:
-        return f"{self.knob.name} = {str(self.value).lower() if isinstance(self.value, bool) else self.value}"
+        return f"{self.knob.label} = {str(self.value).lower() if isinstance(self.value, bool) else self.value}"
 
 
 class Patch(Struct, frozen=True):

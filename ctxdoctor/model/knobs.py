@@ -30,7 +30,7 @@ class Knob(Struct, frozen=True):
 
     key: str
     role: KnobRole
-    file: str  # as a user would type it, such as "~/.pi/agent/settings.json"; for "env", where to set it
+    file: str  # as a user would type it, such as "~/.agent/settings.json"; for "env", where to set it
     syntax: Syntax
     path: ConfigPath
     low: float = 1_000
@@ -43,6 +43,13 @@ class Knob(Struct, frozen=True):
     def name(self) -> str:
         return str(self.path[-1])
 
+    @property
+    def label(self) -> str:
+        """The name, with its table's where it says too little by itself, as "output" does."""
+        table = self.path[-2] if len(self.path) > 1 else None
+        telling = "_" in self.name or self.name != self.name.lower()
+        return f"{table}.{self.name}" if isinstance(table, str) and not telling else self.name
+
 
 class Controls(Struct, frozen=True):
     """What the user can do in this harness, in its own words. None where it has no such thing."""
@@ -51,6 +58,6 @@ class Controls(Struct, frozen=True):
     rewind: str | None = None  # "/tree"
     switch_model: str | None = None
     new_session: str | None = None
-    resume: str | None = None  # how a changed config reaches the same session: "restart pi with --continue"
+    resume: str | None = None  # how a changed config reaches the same session: "restart with --continue"
     unpin: str | None = None  # a sentence on how to be rid of pinned messages
     reloads: str | None = None  # the end of the name of a config whose changes apply with no restart; "" for any

@@ -9,6 +9,7 @@ from ctxdoctor.model.events import Block, Compaction, Item, ItemKind, Request, R
 from ctxdoctor.model.figures import Figure, Setting, Source
 from ctxdoctor.model.policy import Meter, Policy
 from ctxdoctor.model.session import Header
+from ctxdoctor.model.wording import listed
 
 Outcome = Literal["ok", "rejected", "relabelled", "error"]
 Checks = Literal["sum", "prompt"]
@@ -256,9 +257,11 @@ class Timeline(Struct, frozen=True, dict=True):
     def version_caveat(self) -> str | None:
         """Which rules were used, where they may not be this version's own."""
         policy = self.focus.policy
-        if self.header.version_note or policy.version in policy.checked or not policy.checked:
+        if self.header.version_note or not policy.version or policy.version.partition("-")[0] in policy.checked:
             return self.header.version_note
-        return f"{policy.title} {policy.version} was not checked; the rules are those of {policy.checked[-1]}."
+        if not policy.checked:
+            return f"The rules of {policy.title} {policy.version} were not checked against real logs."
+        return f"{policy.title} {policy.version} was not checked; the rules are those of {listed(policy.checked)}."
 
     def row(self, n: int) -> Row | None:
         return self.rows[n - 1] if 0 < n <= len(self.rows) else None

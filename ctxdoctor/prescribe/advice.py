@@ -48,7 +48,7 @@ def _broken_pair(trial: Trial) -> Prescription:
 
 def _output_cap(trial: Trial) -> Prescription:
     knob = trial.search.knob("reserve")
-    setting = f"{knob.name} in {knob.file}" if knob else "the client's max_tokens"
+    setting = f"{knob.label} in {knob.file}" if knob else "the client's max_tokens"
     return Prescription("config", advice=f"Lower {setting} to the model's own output limit, which its error names.")
 
 
@@ -90,7 +90,7 @@ def _failing_summaries(trial: Trial) -> Prescription | None:
         knob, limit = trial.search.knob("summary") or trial.search.knob("reserve"), policy.limits.summary_limit
         tight = knob and limit and limit < SMALLEST_SUMMARY_LIMIT
         guess = (
-            f" A likely one: a summary may have only {limit:,} tokens, so raise {knob.name} in {knob.file}."
+            f" A likely one: a summary may have only {limit:,} tokens, so raise {knob.label} in {knob.file}."
             if knob and tight
             else ""
         )

@@ -15,8 +15,8 @@ WITH_A_SETTING = {
     "claude-code-wrong-window": ["CLAUDE_CODE_MAX_CONTEXT_TOKENS = 40960", "CLAUDE_CODE_MAX_OUTPUT_TOKENS = 8000"],
     "dsh-dead-zone": ["maxTokens = 128000"],
     "dsh-guessed-window": ["contextWindow = 1000000"],
-    "opencode-deepseek": ["auto = true", "output = 128000"],
-    "opencode-kimi": ["output = 32000"],
+    "opencode-deepseek": ["compaction.auto = true", "limit.output = 128000"],
+    "opencode-kimi": ["limit.output = 32000"],
     "qwen-code-recovered": ["contextWindowSize = 81920"],
 }
 

@@ -29,7 +29,7 @@ def test_a_result_in_the_refused_step_is_the_root_cause():
 def test_a_reply_is_truncated_only_if_it_ended_on_its_limit():
     diagnosis = story().answer("length", output=8_000).diagnose()
     assert codes(diagnosis) == ["truncated-reply"]
-    assert [str(change) for change in diagnosis.prescription.changes] == ["output = 16000"]
+    assert [str(change) for change in diagnosis.prescription.changes] == ["limit.output = 16000"]
     assert codes(story().answer("stop", output=7_900).diagnose()) == []
 
 
