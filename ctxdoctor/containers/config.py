@@ -13,6 +13,8 @@ from ctxdoctor.model.knobs import ConfigPath, Match, Syntax
 MAX_CONFIG = 1 << 20
 MAX_CONFIG_NESTING = 32  # these parsers recurse in Python, and json5 runs out of stack before 50
 MAX_MERGED_KEYS = 10_000
+_TOO_DEEP = f"it is nested beyond the limit of {MAX_CONFIG_NESTING} levels"
+_DOTTED_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
 
 
 class Config:
@@ -29,7 +31,7 @@ class Config:
             except UnreadableError as error:
                 log.tally.problem(f"the limits in {path.name} are unknown: {error}")
             except RecursionError:
-                log.tally.problem(f"{path.name} is nested beyond the limit of {MAX_CONFIG_NESTING} levels")
+                log.tally.problem(f"the limits in {path.name} are unknown: {_TOO_DEEP}")
             except (OSError, ValueError):
                 log.tally.problem(f"{path.name} could not be read as {syntax.upper()}, so its limits are unknown")
 
@@ -84,6 +86,8 @@ def parse(text: str, syntax: Syntax) -> object:
     if syntax == "toml":
         import tomllib
 
+        if re.search(rf"(?<![\w-])(?:{_DOTTED_PART}){{{MAX_CONFIG_NESTING}}}", text):
+            raise UnreadableError(_TOO_DEEP)  # tomllib takes quadratic time over a key's parts
         return tomllib.loads(text)
     if syntax == "yaml":
         return _parse_yaml(text)

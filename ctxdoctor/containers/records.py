@@ -31,10 +31,16 @@ class Tally:
         self.bad_fields = 0
         self.unknown = 0
         self.problems: list[str] = []
+        self._bad_fields_at: dict[int, int] = {}
 
     def skip(self, number: int) -> None:
         self.skipped += 1
         self.first_skipped = self.first_skipped or number or None
+
+    def count_unknown(self, number: int) -> None:
+        """A record of an unknown type may use a known field's name for anything, and that is no damage."""
+        self.unknown += 1
+        self.bad_fields -= self._bad_fields_at.pop(number, 0)
 
     def problem(self, sentence: str) -> None:
         if sentence not in self.problems:
@@ -56,7 +62,7 @@ class Tally:
             raw = joined.rpartition(b"\0")[2]  # the first record after the restart shares a line with the torn one
         if isinstance(raw, str | bytes | msgspec.Raw):
             try:
-                return self._mend(raw.encode(errors="replace") if isinstance(raw, str) else bytes(raw), decoder)
+                return self._mend(raw.encode(errors="replace") if isinstance(raw, str) else bytes(raw), decoder, number)
             except RecursionError:
                 self.problem(f"JSON is nested beyond the limit of {MAX_NESTING} levels")
             except (ValueError, LookupError, TypeError):
@@ -75,7 +81,7 @@ class Tally:
         except RecursionError:
             return self.parse(raw, decoder)
 
-    def _mend(self, raw: bytes, decoder: "msgspec.json.Decoder[T]") -> T:
+    def _mend(self, raw: bytes, decoder: "msgspec.json.Decoder[T]", number: int) -> T:
         raw = clean(raw)
         for removed in range(MAX_BAD_FIELDS):
             try:
@@ -84,6 +90,7 @@ class Tally:
                 raw = _without_field(raw, error)
             else:
                 self.bad_fields += removed
+                self._bad_fields_at[number] = removed
                 return record
         raise ValueError("too many fields of the wrong type")
 

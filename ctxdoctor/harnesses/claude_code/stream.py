@@ -71,7 +71,7 @@ def read_stream(log: LogFile) -> Iterator[Session]:
                     streams[session_id] = _Stream(log, session_id, line.cwd)
                 streams[session_id].take(_in_transcript_terms(line), number)
         elif line.type not in IGNORED:
-            log.tally.unknown += 1
+            log.tally.count_unknown(number)
     for stream in streams.values():
         yield from stream.finish()
 

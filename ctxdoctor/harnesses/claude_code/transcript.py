@@ -86,7 +86,7 @@ class Transcript:
                 elif kind == "api-request-route":
                     setups.provider = row.provider or ""
                 elif kind not in BOOKKEEPING:
-                    tally.unknown += 1
+                    tally.count_unknown(number)
                     if uuid:
                         step_of[uuid] = history.step
                 continue

@@ -75,7 +75,7 @@ def read(log: LogFile) -> Session:
     stream = _Stream(Conversation(log, guess, home_for_stream(log, first.workspace)), runs, first)
     for number, line in log.records(_LINE):
         if not stream.take(line, Where(number)):
-            log.tally.unknown += 1
+            log.tally.count_unknown(number)
     stream.talk.flush()
     # Its first prompt holds a user's message of unknown size, and perhaps a resumed history.
     header = Header(

@@ -122,7 +122,7 @@ def read(log: LogFile) -> Session:
         if (event.event or "").startswith(FAMILIES):
             reader.take(event, Where(number))
         else:
-            log.tally.unknown += 1
+            log.tally.count_unknown(number)
     reader.finish()
     header = Header(
         "codewhale", thread_id or name, parent=reader.parent, folder=reader.thread.workspace, version_note=guess.note,

@@ -128,7 +128,7 @@ class History:
             text, size = flatten(item.content)
             self._builder.item("system" if self._awaits_context else "notice", text, where, size=size)
         elif item.type not in IGNORED:
-            self._tally.unknown += 1
+            self._tally.count_unknown(where.number)
 
     def prompt(self, item: Payload, where: Where) -> None:
         """The server leaves out all reasoning that came before a final answer. A prompt in mid-turn drops none."""

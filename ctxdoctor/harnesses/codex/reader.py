@@ -162,7 +162,8 @@ class Reader:
             number, row = entry
             payload = row.payload
             if payload is None:
-                self._log.tally.unknown += row.type not in IGNORED
+                if row.type not in IGNORED:
+                    self._log.tally.count_unknown(number)
             elif row.type == "response_item":
                 kind = payload.type
                 if kind in REPLIES or payload.role == "assistant":
@@ -202,7 +203,7 @@ class Reader:
         elif row.type == "compacted":
             self._turns.compacted(payload, self._text(payload.message, number), number, row.timestamp)
         elif row.type != "session_meta" and row.type not in IGNORED:
-            self._log.tally.unknown += 1
+            self._log.tally.count_unknown(number)
 
     def _event(self, event: Payload, number: int, stamp: str | None) -> None:
         if event.type in ("task_started", "turn_started"):
@@ -220,7 +221,7 @@ class Reader:
                 self._turns.commit()
                 self._setups.route(settings.model_provider_id, settings.model, number)
         else:
-            self._log.tally.unknown += 1
+            self._log.tally.count_unknown(number)
 
     def _text(self, raw: Raw, number: int) -> str:
         return self._log.tally.parse(raw, TEXT, number) or ""

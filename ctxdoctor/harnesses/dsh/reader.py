@@ -106,7 +106,7 @@ class _Reader:
                 self._builder.saw(epoch(line.time))
             handle(line, where)
         elif line.type not in records.IGNORED and (line.type or "").partition("/")[0] not in records.IGNORED:
-            self._log.tally.unknown += 1
+            self._log.tally.count_unknown(where.number)
 
     def _is_copied(self, line: Line) -> bool:
         """Whether a fork took the event over from its parent."""

@@ -93,7 +93,7 @@ class _Reader:
             self.builder.saw(epoch(record.start_time))
             self.builder.saw(epoch(record.last_updated))
         else:
-            self.log.tally.unknown += 1
+            self.log.tally.count_unknown(where.number)
 
     def _metadata(self, change: Metadata, where: Where) -> None:
         if change.session_id:  # written by a compression and by a resume

@@ -66,7 +66,7 @@ class Scanner:
             if handle := self._records.get(record.type):
                 handle(record, Where(number))
             elif record.type not in IRRELEVANT:
-                self._log.tally.unknown += 1
+                self._log.tally.count_unknown(number)
 
     def _step(self, step: Step) -> None:
         self._attempt = step if isinstance(step, Attempt) else None

@@ -74,7 +74,7 @@ def _numbered(log: LogFile) -> Iterator[tuple[int, int, Entry]]:
     for line, entry in log.records(ENTRY):
         if entry.type not in CONTENT_TYPES and entry.type not in OTHER_TYPES:
             strangers += 1
-            log.tally.unknown += 1
+            log.tally.count_unknown(line)
             yield line, -1, entry
         else:
             yield line, log.tally.records - strangers - 1, entry

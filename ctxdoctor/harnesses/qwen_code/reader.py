@@ -87,7 +87,7 @@ class _Reader:
         elif record.type == "assistant":
             self._assistant(record, list(pieces(content, "assistant")), where, time)
         elif record.type != "system":
-            self.log.tally.unknown += 1
+            self.log.tally.count_unknown(where.number)
         elif record.subtype == "ui_telemetry" and not record.forked_from:
             payload = self.log.tally.parse(record.system_payload, records.TELEMETRY, where.number)
             if payload and payload.ui_event:
