@@ -44,7 +44,7 @@ def zones_of(budget: Budget, clamp: Clamp, accepted: int = 0, refused: int | Non
         if past(limit):
             return "refused"
         if past(ceiling):
-            return "clamped" if clamp == "margin" else "refused"
+            return "refused" if clamp == "none" else "clamped"
         return "unknown" if refused and not real and past(accepted) else "sent"
 
     zones: list[Zone] = []

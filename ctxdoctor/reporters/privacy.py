@@ -14,13 +14,13 @@ HOME, PROJECT, FOLDER, FILE, SESSION = "~", "<project>", "<folder>", "<file>", "
 _HARNESS_WORDS = {word for name in NAMES for word in name.split("-")} | {"deepseek"}
 _OWN_FOLDERS = {f".{word}" for word in (*_HARNESS_WORDS, "config", "local", "cache")} - {".code", ".cli"}
 _WORDS = _HARNESS_WORDS | {
-    "agent", "archive", "archived", "chats", "checkpoints", "conf", "config", "cordis", "events", "gateway", "global",
-    "items", "kernel", "latest", "local", "log", "management", "message", "models", "operations", "ov", "part",
-    "patch", "projects", "rollout", "runtime", "session", "sessions", "settings", "share", "storage", "subagents",
-    "tasks", "thr", "threads", "tmp", "turn", "turns",
+    "agent", "archive", "archived", "calls", "chats", "checkpoints", "conf", "config", "cordis", "events", "gateway",
+    "global", "items", "kernel", "latest", "local", "log", "management", "message", "models", "operations", "ov",
+    "part", "patch", "profiles", "projects", "rollout", "runtime", "session", "sessions", "settings", "share",
+    "storage", "subagents", "tasks", "thr", "threads", "tmp", "turn", "turns",
 }  # fmt: skip
 _HOLD_PROJECTS = ("projects", "tmp")  # each of their folders is named after a project, if only by a hash
-_SUFFIXES = re.compile(r"(?:\.(?:jsonl?|jsonc|ya?ml|toml|conf|log|db|sqlite3?|zstd?|gz))*\Z")
+_SUFFIXES = re.compile(r"(?:\.(?:jsonl?|jsonc|ya?ml|toml|conf|log|record|db|sqlite3?|zstd?|gz))*\Z")
 _ID = re.compile(r"(?:ses|msg|prt)_[0-9a-f]{4}[0-9A-Za-z]+")
 _DIGITS = re.compile(r"v?[0-9a-fTZ]+")
 _IN_WORDS = re.compile(r"standard input|(?:the|your) [^/\\]*(?:\(.*\)|profile)")  # a place that is no file

@@ -16,14 +16,14 @@ from ctxdoctor.reporters.charts.style import BLUE, GREY, INK, ORANGE, new_figure
 from ctxdoctor.reporters.phrases import BudgetLine, budget_lines, limit_lines
 
 # The y axis is in inches, downwards from the top of each bar's row.
-BAR_TOP, BAR_BOTTOM, BRACKET, ROW = 0.62, 1.02, 1.55, 1.85
+BAR_TOP, BAR_BOTTOM, BRACKET, ROW = 0.62, 1.02, 1.65, 1.95
 HEADING = 0.3
-THINNEST_ZONE = 0.008  # of the axis
+THINNEST_ZONE = 0.01  # of the axis
 MOST_BARS = 24
 ZONES: dict[ZoneKind, tuple[str, str]] = {
     "sent": ("sent", "#cfe6f5"),
     "dead": ("dead zone", ORANGE),
-    "clamped": ("shorter reply", "#f7ecb5"),
+    "clamped": ("max_tokens cut", "#f7ecb5"),
     "refused": ("refused", "#f3c9ad"),
     "compacted": ("compacted first", "#e1e5ea"),
     "past-window": ("accepted, though over the window", "#ebc9dc"),
@@ -114,13 +114,16 @@ def _zone(axes: Axes, zone: Zone, upper: float, lower: float, marks: Sequence[in
     name, colour = ZONES[zone.kind]
     words = f"{name}, {zone.width:,} wide" if zone.kind == "dead" else name
     middle, width = (zone.low + zone.high) / 2, max(zone.width, THINNEST_ZONE * axes.get_xlim()[1])
-    thin = width > zone.width
+    thin = width > zone.width and zone.kind in ("dead", "unknown")
+    width = width if thin else zone.width
     edges = (middle - width / 2, middle + width / 2)
-    axes.fill_between(edges, upper, lower + 0.06 * thin, color=colour, linewidth=0, zorder=2 + thin, clip_on=False)
+    axes.fill_between(
+        edges, upper, lower + 0.04 * thin, color=colour, linewidth=0, zorder=4.5 if thin else 2, clip_on=False
+    )
     text = axes.text(middle, (upper + lower) / 2, words, ha="center", va="center", zorder=5)
     box = text.get_window_extent().transformed(axes.transData.inverted())
     crossed = any(box.x0 < x < box.x1 for x in marks)
     if box.width < 0.9 * zone.width and not crossed:
         return None
     text.remove()
-    return Label(middle, lower, words, INK)
+    return Label(middle, lower, words + "\n(not to scale)" * thin, INK)

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from ctxdoctor.diagnosis.series import layers_by_kind, sized_rows
 from ctxdoctor.model.figures import value_of
 from ctxdoctor.model.timeline import Timeline
-from ctxdoctor.model.wording import about
+from ctxdoctor.model.wording import amount
 from ctxdoctor.reporters.charts.labels import Label, label_right
 from ctxdoctor.reporters.charts.requests import draw_limit, request_axis, thinned, token_axis
 from ctxdoctor.reporters.charts.style import BLUE, GREEN, INK, ORANGE, PALE, PURPLE, SKY, new_figure
@@ -43,7 +43,7 @@ def contents_chart(timeline: Timeline, title: str, *, by_protection: bool) -> Fi
     peak = max(row.prompt or 0 for row in rows)
     budgets = [row.regime.budget for row in timeline.rows]
     limits = {"ceiling": [value_of(b.ceiling) for b in budgets], "trigger": [value_of(b.trigger) for b in budgets]}
-    near = {name: values for name, values in limits.items() if max(filter(None, values), default=0) <= NEAR * peak}
+    near = {name: [v if v and v <= NEAR * peak else None for v in values] for name, values in limits.items()}
     highest = max([peak, *(value for values in near.values() for value in values if value)])
     request_axis(axes, len(budgets))
     token_axis(axes, highest)
@@ -56,7 +56,7 @@ def contents_chart(timeline: Timeline, title: str, *, by_protection: bool) -> Fi
         linewidth=0,
     )
     axes.plot(places, [split.floor for split in splits], color=INK, linewidth=1.3, zorder=4)
-    labels = [Label(places[-1], splits[-1].floor, f"floor, {about(splits[-1].floor)}")]
+    labels = [Label(places[-1], splits[-1].floor, f"floor {amount(splits[-1].floor, not splits[-1].floor)}")]
     below = [0] * len(rows)
     for name, (words, colour) in names.items():
         thickness = [layer[name] for layer in layers]
@@ -65,6 +65,6 @@ def contents_chart(timeline: Timeline, title: str, *, by_protection: bool) -> Fi
             labels.append(Label(places[at], below[at] + thickness[at] / 2, words, swatch=colour))
         below = [under + tokens for under, tokens in zip(below, thickness, strict=True)]
     for name, values in near.items():
-        labels += draw_limit(axes, name, values)
+        labels += draw_limit(axes, name, values, off=budgets[-1].auto_compaction is False)
     label_right(figure, [(axes, labels)])
     return figure

@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 from ctxdoctor.diagnosis.series import percent, rooms_of
 from ctxdoctor.model.timeline import Timeline
 from ctxdoctor.reporters.charts.labels import Label, label_right
-from ctxdoctor.reporters.charts.requests import REFUSED, request_axis, thinned
+from ctxdoctor.reporters.charts.requests import REFUSED, apart, request_axis, thinned
 from ctxdoctor.reporters.charts.style import BLUE, BROWN, ORANGE, new_figure
 
 
@@ -29,7 +29,7 @@ def gauge_chart(timeline: Timeline, title: str) -> Figure:
         Label(places[-1], shown[-1], f"gauge {percent(shown[-1])}", BROWN),
         Label(places[-1], true[-1], f"true room {percent(true[-1])}", BLUE),
     ]
-    if marked := thinned(refused, lambda room: room.true):
+    if marked := apart(refused, lambda room: room.row.n, len(timeline.rows)):
         at = [room.row.n for room in marked], [room.true for room in marked]
         axes.scatter(*at, 70, REFUSED.colour, marker=REFUSED.shape, edgecolors="white", linewidths=0.5, zorder=5)
         labels.append(Label(at[0][-1], at[1][-1], "refused", REFUSED.colour))

@@ -63,10 +63,9 @@ def prompts_chart(timeline: Timeline, title: str) -> Figure:
     token_axis(axes, highest)
     draw_prompts(axes, rows, BLUE)
     draw_failures(axes, rows)
-    off = budgets[-1].auto_compaction is False
-    labels = [Label(rows[-1].n, rows[-1].prompt or 0, f"prompt {amount(rows[-1].prompt, rows[-1].counted)}", BLUE)]
+    labels = [Label(rows[-1].n, rows[-1].prompt or 0, f"last prompt {amount(rows[-1].prompt, rows[-1].counted)}", BLUE)]
     for name, values in limits.items():
-        labels += draw_limit(axes, name, values, suffix=" (off)" * (off and name == "trigger"))
+        labels += draw_limit(axes, name, values, off=budgets[-1].auto_compaction is False)
     labels += _dead_zone(axes, budgets) + _provider_range(axes, timeline)
     for moment in events["switch"] if len(events["switch"]) <= MOST_SWITCH_LINES else ():
         axes.axvline(moment.n - 0.5, color=GREY, linewidth=0.7, linestyle="dotted")

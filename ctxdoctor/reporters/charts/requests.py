@@ -63,9 +63,15 @@ def thinned(points: Sequence[T], height: Callable[[T], float], *, troughs: bool 
     return [points[place] for place in sorted(kept)]
 
 
+def apart(points: Sequence[T], request: Callable[[T], int], last: int) -> list[T]:
+    """Where there are many, one for each mark's width, or their outlines would hide them all."""
+    return list(points if len(points) <= FEW else {request(point) * FEW // last: point for point in points}.values())
+
+
 def draw_prompts(axes: Axes, rows: Sequence[Row], colour: str, width: float = 1.8) -> None:
     """Counts are a solid line with full dots; estimates a dotted one with hollow dots."""
     shown = thinned(rows, lambda row: row.prompt or 0)
+    width = width if len(shown) == len(rows) else width / 2
     places, prompts = [row.n for row in shown], [row.prompt or 0 for row in shown]
     counts = [prompt if row.counted else math.nan for row, prompt in zip(shown, prompts, strict=True)]
     guesses = [row for row in shown if not row.counted]
@@ -79,7 +85,7 @@ def draw_prompts(axes: Axes, rows: Sequence[Row], colour: str, width: float = 1.
 def draw_failures(axes: Axes, rows: Sequence[Row]) -> None:
     for outcome, mark, size in (("rejected", REFUSED, 70), ("relabelled", RELABELLED, 30)):
         failed = [row for row in rows if row.outcome == outcome]
-        draw_marks(axes, failed[:: math.ceil(len(failed) / COLUMNS) or 1], mark, size)
+        draw_marks(axes, apart(failed, lambda row: row.n, rows[-1].n), mark, size)
 
 
 def draw_marks(axes: Axes, rows: Sequence[Row], mark: Mark, size: float) -> None:
@@ -107,7 +113,9 @@ def stretches(values: Sequence[T]) -> list[tuple[float, float, T]]:
     return found
 
 
-def draw_limit(axes: Axes, name: str, values: Sequence[int | None], prefix: str = "", suffix: str = "") -> list[Label]:
+def draw_limit(
+    axes: Axes, name: str, values: Sequence[int | None], prefix: str = "", *, off: bool = False
+) -> list[Label]:
     """A line that steps where the limit changed, and its label; nothing for a limit that is never known."""
     steps = stretches(values)
     known = [(end, value) for _, end, value in steps if value is not None]
@@ -125,4 +133,5 @@ def draw_limit(axes: Axes, name: str, values: Sequence[int | None], prefix: str 
     end, last = known[-1]
     earlier = {value for _, value in known} - {last}
     was = f" (was {earlier.pop():,})" if len(earlier) == 1 else ""
-    return [Label(end, last, f"{prefix}{name} {last:,}{suffix or was}", colour)]
+    remark = " (off)" if off and name == "trigger" else was
+    return [Label(end, last, f"{prefix}{name} {last:,}{remark}", colour)]

@@ -1,6 +1,6 @@
 """The charts of an incident report, by name."""
 
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from ctxdoctor.model.diagnosis import Diagnosis
 from ctxdoctor.reporters.charts.budgets import budget_chart
@@ -12,13 +12,16 @@ from ctxdoctor.reporters.charts.whatif import whatif_chart
 from ctxdoctor.reporters.report.blocks import Picture
 from ctxdoctor.reporters.report.pictures import protection_matters
 
+if TYPE_CHECKING:  # the charts package must be the first to load matplotlib
+    from matplotlib.figure import Figure
+
 
 def chart_image(picture: Picture, diagnosis: Diagnosis, kind: ImageFormat) -> bytes:
     with house_style():
         return image(chart(picture, diagnosis), kind)
 
 
-def chart(picture: Picture, diagnosis: Diagnosis) -> Figure:
+def chart(picture: Picture, diagnosis: Diagnosis) -> "Figure":
     timeline, title = diagnosis.timeline, picture.title
     match picture.name:
         case "prompts":

@@ -91,7 +91,7 @@ def _what(episode: Episode) -> str:
         "start": f"First request{f', on {moment.regime.route}' * bool(str(moment.regime.route))}",
         "large-result": f"A tool result of over {LARGE_RESULT:,} tokens enters the history",
         "over-ceiling": f"The prompt passes the ceiling of {ceiling}",
-        "refused": f"Refused with {error}",
+        "refused": "Refused" if error == quoted(None) else f"Refused with {error}",
         "error": f"Failed with {error}{f', which {name} took for an overflow' * bool(moment.request.called_overflow)}",
         "answer-lost": f"Answered, but {name} called it an overflow and threw the answer away",
         "relabelled": f"Answered, but {name} called it an overflow",

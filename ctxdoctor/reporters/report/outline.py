@@ -5,14 +5,16 @@ import re
 from ctxdoctor.diagnosis.series import sized_rows
 from ctxdoctor.model.diagnosis import Diagnosis
 from ctxdoctor.model.session import Session
-from ctxdoctor.model.wording import amount, sentences
+from ctxdoctor.model.wording import amount, counted, sentences
 from ctxdoctor.reporters.phrases import filled_by
 from ctxdoctor.reporters.report import causes, events, fix, sources, window
 from ctxdoctor.reporters.report.blocks import Block, ChartName, Report, Section, line, paragraph, strong
 from ctxdoctor.reporters.report.options import ReportOptions
 from ctxdoctor.reporters.report.pictures import pictures_of
 
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Za-z])")
+
+_SAYS_TOO_LITTLE = ("No setting helps.", "no setting for this.")  # what to do instead comes next
 
 
 def prepare(session: Session, diagnosis: Diagnosis, options: ReportOptions) -> Report:
@@ -26,14 +28,14 @@ def prepare(session: Session, diagnosis: Diagnosis, options: ReportOptions) -> R
     if root is None:
         blocks = [
             *_healthy_summary(diagnosis),
+            *subagents,
             *picture("prompts"),
             *causes.chain(diagnosis),
-            *subagents,
             *sources.excerpts(diagnosis, options),
             *sources.in_brief(diagnosis, options),
         ]
-        troubled = any(subagent.status != "fine" for subagent in options.subagents)
-        title = diagnosis.state.capitalize() + ", except in its subagents" * troubled
+        troubled = sum(subagent.status != "fine" for subagent in options.subagents)
+        title = diagnosis.state.capitalize() + f", except in {counted(troubled, 'subagent')}" * bool(troubled)
         return Report(line(title), (Section("", tuple(blocks)),))
     sections = {
         "": [*_summary(session, diagnosis), *picture("prompts")],
@@ -55,7 +57,9 @@ def prepare(session: Session, diagnosis: Diagnosis, options: ReportOptions) -> R
 def _summary(session: Session, diagnosis: Diagnosis) -> list[Block]:
     """State, cause and fix. Where the cause takes two sentences, the state leads into it."""
     state = diagnosis.state.capitalize() + (":" if _SENTENCE_END.search(diagnosis.verdict) else ".")
-    remedy = _SENTENCE_END.split(fix.in_short(session, diagnosis))[0]
+    remedy, *rest = _SENTENCE_END.split(fix.in_short(session, diagnosis))
+    if rest and remedy.endswith(_SAYS_TOO_LITTLE):
+        remedy = f"{remedy[:-1]}: {rest[0][0].lower()}{rest[0][1:]}"
     return paragraph(strong(state), f" {sentences(diagnosis.verdict, remedy)}")
 
 

@@ -7,6 +7,7 @@ from ctxdoctor.model.wording import about, amount, counted, listed
 from ctxdoctor.reporters.phrases import budget_lines, filled_by
 from ctxdoctor.reporters.report.blocks import ChartName, Picture, line
 from ctxdoctor.reporters.report.fix import setting
+from ctxdoctor.rules.common import clearest
 
 
 def pictures_of(diagnosis: Diagnosis) -> dict[ChartName, Picture]:
@@ -27,7 +28,7 @@ def protection_matters(diagnosis: Diagnosis) -> bool:
 def _prompts(diagnosis: Diagnosis) -> str:
     rows, root = sized_rows(diagnosis.timeline), diagnosis.root_cause
     if refused := [row for row in rows if row.overflowed]:
-        row = next((row for row in refused if row.counted), refused[0])
+        row = clearest(refused)
         budget, fact = row.regime.budget, f"Request {row.n:,} was refused at {amount(row.prompt, row.counted)} tokens"
         if budget.auto_compaction is False:
             return f"{fact}, with automatic compaction off"
@@ -52,8 +53,8 @@ def _budget(diagnosis: Diagnosis) -> str | None:
         return None
     if zone := zones.get("past-window"):
         return f"The provider accepted {zone.high:,} tokens where {name} assumed a window of {zone.low:,}"
-    if "dead" in zones and budget.ceiling and budget.trigger:
-        return f"From {budget.ceiling.value:,} to {budget.trigger.value:,} tokens, a prompt neither fits nor compacts"
+    if "dead" in zones:
+        return f"A dead zone of {budget.dead_zone:,} tokens lies between the ceiling and the trigger"
     if budget.trigger is None or budget.auto_compaction is False:
         return "Nothing compacts the history before it reaches the limit" if budget.auto_compaction is False else None
     if zone := zones.get("refused"):
@@ -74,7 +75,11 @@ def _contents(diagnosis: Diagnosis) -> str | None:
         row = max(rows, key=lambda row: row.split.floor if row.split else 0)
         assert row.split
         return f"By request {row.n:,}, no compaction could get below {about(row.split.floor)} tokens"
-    return filled_by(timeline.contents).replace("Filled", "The window was filled", 1).removesuffix(".")
+    return (
+        filled_by(timeline.contents)
+        .replace("Filled", f"Request {timeline.contents.n:,} was filled", 1)
+        .removesuffix(".")
+    )
 
 
 def _gauge(diagnosis: Diagnosis) -> str | None:

@@ -28,7 +28,7 @@ KEPT_WITH_A_PIN = {"message": "itself", "unit": "its tool call and results", "tu
 def budget(diagnosis: Diagnosis) -> list[Block]:
     timeline = diagnosis.timeline
     limits = timeline.focus.budget
-    derived = {"ceiling": origin(limits.ceiling)} if limits.ceiling else {}  # the screen has no room for its source
+    derived = {"ceiling": f"{limits.ceiling.note} ({limits.ceiling.source})"} if limits.ceiling else {}
     figures: list[tuple[str, Cell, str]] = [
         (line.label, amount(line.value, line.exact), derived.get(line.label, line.origin))
         for line in budget_lines(timeline)
@@ -39,7 +39,8 @@ def budget(diagnosis: Diagnosis) -> list[Block]:
         figures.append(("reserve", limits.reserve.value, origin(limits.reserve)))
     if limits.window is None:
         figures.append(("window", None, "neither the log nor a config gives it"))
-    if bounds := provider_range(timeline):
+    in_doubt = any(finding.code in ("wrong-window", "overflow") for finding in diagnosis.findings)
+    if in_doubt and (bounds := provider_range(timeline)):
         figures.append(("provider window", None, bounds))
     rows: list[list[Cell]] = [[name, tokens, source, MEANINGS.get(name, "")] for name, tokens, source in figures]
     refused = [row for row in overflows(timeline) if row.prompt and row.regime.budget.provider_window]
