@@ -36,11 +36,7 @@ def harness(name: str) -> Harness:
 
 
 def harnesses() -> Iterator[Harness]:
-    for name in NAMES:
-        try:
-            yield harness(name)
-        except (ImportError, AttributeError):
-            continue
+    return map(harness, NAMES)
 
 
 def version_key(version: str) -> tuple[int, ...]:
