@@ -3,8 +3,8 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import nullcontext
-from queue import SimpleQueue
+from contextlib import nullcontext, suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from msgspec import Struct
@@ -64,7 +64,7 @@ class Runner(Struct, frozen=True):
                 self.progress(0, total)
                 self.meanwhile()
                 while pending:
-                    batch = pending.pop(future := finished.get())
+                    batch = pending.pop(future := _next(finished))
                     error = future.exception()
                     if error is None:
                         yield from zip(batch, future.result(), strict=True)
@@ -78,6 +78,13 @@ class Runner(Struct, frozen=True):
             finally:
                 for future in pending:
                     future.cancel()
+
+
+def _next(finished: SimpleQueue[T]) -> T:
+    """In short waits: once polars has put its own handler in place, Ctrl-C no longer ends a long one."""
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=0.05)
 
 
 def _afresh(job: Callable[[Sequence[Source]], list[T]], batch: list[Source], _token: str) -> list[T]:

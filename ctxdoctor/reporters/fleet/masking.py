@@ -1,0 +1,32 @@
+"""A fleet without its paths. The summary is made from this, so that it is the same for scrubbed logs."""
+
+from msgspec.structs import replace
+
+from ctxdoctor.fleet.digest import Digest
+from ctxdoctor.fleet.summary import Summary, summarise
+from ctxdoctor.fleet.survey import Entry, Fleet
+from ctxdoctor.model.session import Header, SourceFile
+from ctxdoctor.reporters.privacy import SESSION, masked_id, masked_in
+
+
+def summary_of(fleet: Fleet) -> Summary:
+    return summarise(list(map(_with_masked_fix, fleet.entries)))
+
+
+def masked_fix(fix: str | None, digest: Digest) -> str | None:
+    return fix and masked_in(fix, digest.configs, digest.path)
+
+
+def shown_ids(entries: list[Entry]) -> dict[tuple[str, str], str]:
+    """By harness and id. A masked id is numbered, so that the tables still join."""
+    ids = {}
+    for number, entry in enumerate(entries, 1):
+        harness, own = entry.digest.harness, entry.digest.id
+        shown = masked_id(Header(harness, own, files=(SourceFile(entry.digest.path),)))
+        ids[harness, own] = f"{shown}-{number}" if shown == SESSION else shown
+    return ids
+
+
+def _with_masked_fix(entry: Entry) -> Digest:
+    digest, cause = entry.digest, entry.digest.cause
+    return replace(digest, cause=replace(cause, fix=masked_fix(cause.fix, digest))) if cause else digest

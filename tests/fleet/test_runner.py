@@ -1,0 +1,126 @@
+import gzip
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+import ctxdoctor
+from ctxdoctor.fleet import runner, survey
+from ctxdoctor.fleet.examine import Source
+from fixtures.text import save
+from tests.fleets import LOGS, Fatal, audited, dead, healthy, session_id, started
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups and terminals")
+
+
+def test_any_number_of_workers_gives_the_same(monkeypatch):
+    monkeypatch.setattr(runner, "BATCH", 1)
+    one, three = (audited(LOGS, "--no-cache", "--workers", count) for count in (1, 3))
+    assert one == three
+    assert multiprocessing.active_children() == []
+
+
+def test_a_small_input_starts_no_worker(monkeypatch):
+    monkeypatch.setattr("ctxdoctor.fleet.workers.Workers", None)
+    assert audited(LOGS / "codex-healthy")["sessions"]
+
+
+@pytest.fixture
+def poisoned(tmp_path, monkeypatch):
+    paths = [healthy(number).save(tmp_path) for number in range(1, 6)]
+
+    def source(path, size):
+        return Source(Fatal(path) if path == str(paths[2]) else path, size)
+
+    monkeypatch.setattr(survey, "Source", source)
+    return paths[2]
+
+
+def test_a_dead_worker_costs_one_file(tmp_path, poisoned):
+    result = ctxdoctor.audit(tmp_path, workers=2)
+    assert result.sessions["session_id"].to_list() == [session_id(number) for number in (1, 2, 4, 5)]
+    assert result.skipped.select("path", "reason").rows() == [
+        (str(poisoned), "the worker that read it failed (WorkerDiedError)")
+    ]
+
+
+def test_progress_ends_at_the_whole(tmp_path):
+    for number in range(1, 4):
+        healthy(number).save(tmp_path)
+    told = []
+    audit = survey.Survey([tmp_path])
+    replace(audit, runner=runner.Runner(progress=lambda done, total: told.append(done / total))).run()
+    assert [round(share, 1) for share in told] == [0.3, 0.7, 1]
+
+
+def test_a_given_executor_is_left_running(tmp_path):
+    dead(1).save(tmp_path)
+    with ThreadPoolExecutor(2) as executor:
+        assert ctxdoctor.audit(tmp_path, executor=executor).sessions["status"].to_list() == ["failed"]
+        assert executor.submit(int, "7").result() == 7
+
+
+def test_a_script_with_no_main_guard_is_told_so(tmp_path):
+    healthy(1).save(tmp_path)
+    script = save(tmp_path / "script.py", f"import ctxdoctor\nctxdoctor.audit({str(tmp_path)!r}, workers=2)\n")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert "a script needs" in done.stderr.splitlines()[-1]
+
+
+def test_on_a_dask_cluster(tmp_path):
+    from distributed import Client, LocalCluster
+
+    dead(1).save(tmp_path)
+    healthy(2).save(tmp_path)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 1}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options, scheduler_kwargs=scheduler) as cluster, Client(cluster) as client:
+        first = ctxdoctor.audit(tmp_path, executor=client.get_executor(), cache=False)
+        here = ctxdoctor.audit(tmp_path, cache=False)
+        assert first.summary == here.summary and first.requests.equals(here.requests)
+        log = next(tmp_path.rglob("00000002*"))
+        log.write_bytes(log.read_bytes().replace(b"qwen3-32b", b"qwen3-14b"))  # the same call, to Dask's eyes
+        second = ctxdoctor.audit(tmp_path, executor=client.get_executor(), cache=False)
+        assert second.sessions["model"].to_list() == ["qwen3-32b", "qwen3-14b"]
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 2
+
+
+@posix
+@pytest.mark.parametrize("delay", [0, 1.5], ids=["while workers start", "while they work"])
+def test_ctrl_c_stops_everything_quietly(tmp_path, delay):
+    log = healthy(1).save(tmp_path)
+    endless = log.read_bytes() + b"{torn\n" * 10_000_000  # far longer to read than the test waits
+    for name in ("a", "b"):
+        save(tmp_path / f"{name}.jsonl", gzip.compress(endless, 1))
+    audit = started("audit", tmp_path, "--workers", 2)
+    deadline = time.monotonic() + 60
+    while len(children := psutil.Process(audit.pid).children()) < 2 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    time.sleep(delay)
+    os.killpg(audit.pid, signal.SIGINT)
+    output, errors = audit.communicate(timeout=10)  # the pipes close only when every worker has gone
+    assert len(children) >= 2
+    assert (audit.returncode, output, errors.strip()) == (130, b"", b"")
+
+
+@posix
+def test_a_progress_bar_only_on_a_terminal():
+    import pty
+
+    ours, terminal = pty.openpty()
+    audit = started("list", LOGS, "--no-cache", stderr=terminal, env={**os.environ, "TERM": "xterm"})
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError), os.fdopen(ours, "rb", 0) as screen:
+        while chunk := screen.read(4096):
+            shown += chunk
+    assert b"Reading logs" in shown and b"Reading logs" not in audit.communicate(timeout=120)[0]
+    assert started("list", LOGS, "--no-cache").communicate(timeout=120)[1] == b""
