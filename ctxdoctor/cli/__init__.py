@@ -10,7 +10,7 @@ import typer
 from ctxdoctor.cli.command import command
 from ctxdoctor.version import __version__
 
-COMMANDS = ("diagnose", "replay", "audit", "budget", "decode", "explain")
+COMMANDS = ("diagnose", "replay", "report", "audit", "list", "budget", "decode", "explain", "scrub")
 HELP = """Example: ctxdoctor diagnose
 
 Says why a coding-agent session ran out of context, and which setting to change. Offline and read-only."""
