@@ -17,7 +17,8 @@ def _load_matplotlib() -> None:
         theirs = {name: os.environ[name] for name in ours if name in os.environ}
         os.environ.update(ours)
         try:
-            import_module("matplotlib.figure")
+            for module in ("figure", "style"):  # each looks for one of the folders
+                import_module(f"matplotlib.{module}")
         finally:
             for name in ours:
                 del os.environ[name]
