@@ -1,5 +1,6 @@
 """JSON into a reader's own types, keeping as much of a damaged record as can be kept."""
 
+import json
 import re
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ MAX_NESTING = 200
 MAX_BAD_FIELDS = 8  # in one record; past that it is not the record that the reader takes it for
 # An escape, so that `\\ud83d` is passed over; a pair; or, in group 1, half of one.
 _ESCAPES = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
+_WHOLE_WITH_POINT = re.compile(rb"\.0\s*+[,}]")  # as a data frame writes a column of counts that has a gap
 _ERROR_PATH = re.compile(r"at `\$((?:\.[^.\[`]+|\[\d+\])+)`$")
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
 
@@ -83,6 +85,8 @@ class Tally:
 
     def _mend(self, raw: bytes, decoder: "msgspec.json.Decoder[T]", number: int) -> T:
         raw = clean(raw)
+        if _WHOLE_WITH_POINT.search(raw):
+            raw = orjson.dumps(json.loads(raw, parse_float=_whole_if_it_is))
         for removed in range(MAX_BAD_FIELDS):
             try:
                 record = decoder.decode(raw)
@@ -99,6 +103,11 @@ def clean(raw: bytes) -> bytes:
     """JavaScript writes half a surrogate pair whenever it cuts an emoji in two, and a crash leaves NULs."""
     raw = raw.strip(PADDING).decode("utf-8-sig", errors="replace").encode()
     return _ESCAPES.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
+
+
+def _whole_if_it_is(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _without_field(raw: bytes, error: msgspec.ValidationError) -> bytes:

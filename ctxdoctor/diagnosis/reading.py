@@ -35,6 +35,8 @@ def _what_it_is(log: LogFile) -> str:
     if log.start.startswith(b"{") and not log.head and log.outline is None:
         indented = "; if it is JSON Lines that were indented, `jq -c .` undoes that" * log.is_indented
         return f"its JSON is cut short, damaged or nested too deeply{indented}"
+    if log.start.startswith(b"[") and log.start[1:].lstrip().startswith(b"{"):
+        return "it is a JSON array; if that was once JSON Lines, `jq -c '.[]'` undoes it"
     return "no harness that ctxdoctor reads wrote it"
 
 
