@@ -39,7 +39,7 @@ def test_inverted_ceilings_and_no_headroom():
 def test_compacted_at_a_tenth_of_the_window():
     diagnosis = diagnose(fixture("opencode-kimi"))
     assert ceiling_and_trigger(diagnosis)[0] == 26_215
-    assert "27,143 went 79 tokens over" in diagnosis.verdict
+    assert "went 79 tokens over the limit at a prompt of 27,143" in diagnosis.verdict
     assert "10% of the window" in finding(diagnosis, "premature-compaction").summary
 
 

@@ -40,7 +40,6 @@ SECRET_FIELDS = {"title", "command", "cmd", "path", "target", "apiKey", "api_key
 MODEL_FIELDS = {"model", "modelId", "modelID", "actual_model", "effective_model"}
 TOOLS = {"bash", "Bash", "shell", "read", "Read", "write", "exec_command", "run_shell_command", "read_file"}
 HOSTILE = "=1|`a`<script>$x$[red]\x1b[31m\x9b\r\n模型"
-QUOTES_OLD_VALUE = pytest.mark.xfail(strict=True, reason="a fix quotes the value that it replaces, even if it is text")
 APP = build()
 
 
@@ -213,12 +212,10 @@ def test_a_config_s_text_is_not_scrubbed_into_a_file(misconfigured):
     assert leaks({"scrub": run("scrub", misconfigured, "-o", "-").output}, "quokka") == {}
 
 
-@QUOTES_OLD_VALUE
 def test_a_config_s_text_is_not_printed(misconfigured):
     assert leaks(printed(misconfigured), KEY) == {}
 
 
-@QUOTES_OLD_VALUE
 def test_a_config_s_text_and_name_are_not_reported(misconfigured, tmp_path):
     assert leaks(scrubbed_and_reported(misconfigured, tmp_path / "out"), "quokka") == {}
 

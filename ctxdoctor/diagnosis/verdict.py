@@ -40,6 +40,8 @@ def state_of(
         recurs = fix is not None and bool(fix.changes or fix.upgrade)
         return "RECOVERED, BUT LIKELY TO RECUR" if recurs else "RECOVERED"
     if status == "at-risk":
+        if any(f.code == "failed-compaction" and f.severity == "error" for f in findings):
+            return "RUNNING, BUT COMPACTION IS FAILING"
         return "WORK WAS LOST" if findings[0].code in ("truncated-reply", "premature-compaction") else "AT RISK"
     if not timeline.rows:
         return "NOTHING TO JUDGE"
@@ -48,7 +50,7 @@ def state_of(
 
 def verdict_of(timeline: Timeline, findings: Sequence[Finding]) -> str:
     if findings and findings[0].severity != "note":
-        return findings[0].verdict
+        return capital(findings[0].verdict) if findings[0].verdict.startswith("the ") else findings[0].verdict
     if not timeline.rows:
         return "The log holds no request."
     facts, turns = timeline.facts, len({row.turn for row in timeline.rows})
@@ -81,6 +83,8 @@ def asides_of(timeline: Timeline) -> tuple[str, ...]:
         words = f'"{capital(phrase)}" in {spans("turn", (block.turn for block in blocks))} was {name}\'s own message'
         stopped = words if phrase else f"{name} stopped {spans('turn', (block.turn for block in blocks))} by itself"
         asides.append(f"{stopped}: it sent nothing.")
-    if dropped := [attempt.compaction.turn for attempt in timeline.attempts if attempt.dropped_request]:
-        asides.append(f"In {spans('turn', dropped)} a compaction dropped your own request in mid-turn.")
+    if cuts := [attempt.compaction for attempt in timeline.attempts if attempt.dropped_request]:
+        dropped = (cut.turn for cut in cuts)
+        leaving = ", leaving a summary" * all(cut.summarised for cut in cuts)
+        asides.append(f"In {spans('turn', dropped)} a compaction dropped your own request in mid-turn{leaving}.")
     return tuple(asides)

@@ -74,6 +74,7 @@ class Refusal(Record, frozen=True):
     requested: int | None = None
     phrase: str = ""
     prompt_is_bound: bool = False  # "at least N tokens": worked back from the limit, not measured
+    output_cap: int | None = None  # the most output that the model allows
     orphaned_pair: bool = False  # about a tool call without its result, or the reverse
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxdoctor.model.events import Finish, Item, Route, Setup
-from ctxdoctor.model.figures import AUTO_COMPACTION, TRIGGER, Figure, Settings
+from ctxdoctor.model.figures import AUTO_COMPACTION, TRIGGER, Figure, Settings, value_of
 from ctxdoctor.model.knobs import Controls, Knob
 
 # How max_tokens shrinks as the prompt grows. Only a clamp that leaves a margin closes a dead zone.
@@ -27,6 +27,12 @@ class Limits(Struct, frozen=True):
     summary_limit: int | None = None  # the longest summary that the harness lets the model write
     keep: int | None = None  # the tail that a compaction aims to keep, by the harness's estimator
     provider_window: Figure | None = None  # the documented limit on prompt + max_tokens, if it has one provider only
+
+    @property
+    def figures(self) -> tuple[object, ...]:
+        """What the harness acts on, whatever its source."""
+        sizes = map(value_of, (self.window, self.reserve, self.trigger))
+        return (*sizes, self.auto_compaction, self.summary_limit, self.keep)
 
 
 class Meter(Struct, frozen=True, gc=False):
@@ -98,6 +104,7 @@ class Policy(ABC):
     resends_with_less: ClassVar[bool] = (
         False  # if only the reserve was too much, it lowers max_tokens and does not compact
     )
+    logs_usage: ClassVar[bool] = True  # so a reply with none is the provider's doing
     pins_notices: ClassVar[bool] = True  # or it unpins those of a history that an earlier version wrote
     measures_whole_prompt: ClassVar[bool] = True  # `measure` is meant as an estimate of the prompt about to be sent
 

@@ -13,7 +13,7 @@ from ctxdoctor.model.wording import listed
 
 Outcome = Literal["ok", "rejected", "relabelled", "error"]
 Checks = Literal["sum", "prompt"]
-PartKind = ItemKind | Literal["images", "unlogged", "unexplained"]
+PartKind = ItemKind | Literal["images", "unlogged", "inherited", "unexplained"]
 
 
 class Evidence(Struct, frozen=True):

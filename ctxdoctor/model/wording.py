@@ -33,7 +33,7 @@ def spans(noun: str, numbers: Iterable[int]) -> str:
             runs.append([number])
     pieces = [p for run in runs for p in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))]
     if len(pieces) > 4:
-        return f"{len(ordered):,} {noun}s from {ordered[0]} to {ordered[-1]}"
+        return f"{len(ordered):,} of {noun}s {ordered[0]} to {ordered[-1]}"
     return f"{noun if len(ordered) == 1 else noun + 's'} {listed(pieces)}"
 
 

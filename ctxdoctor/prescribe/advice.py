@@ -3,13 +3,15 @@
 from collections.abc import Callable
 
 from ctxdoctor.model.diagnosis import Prescription
+from ctxdoctor.model.figures import Figure
 from ctxdoctor.model.findings import Finding
 from ctxdoctor.model.wording import about, sentences
+from ctxdoctor.prescribe.patches import changes_of, patches_of
 from ctxdoctor.prescribe.search import SMALLEST_SUMMARY_LIMIT
 from ctxdoctor.prescribe.trial import Trial
 from ctxdoctor.replay.limit import refused_for_bytes
 from ctxdoctor.replay.steps import UNMENDED
-from ctxdoctor.rules.common import SETTINGS_AT_FAULT
+from ctxdoctor.rules.common import SETTINGS_AT_FAULT, paste_in
 
 ONE_JUMP = 1.5  # times the largest prompt that was accepted
 SMALLER_PARTS = "Ask for the work in smaller parts."
@@ -47,9 +49,26 @@ def _broken_pair(trial: Trial) -> Prescription:
 
 
 def _output_cap(trial: Trial) -> Prescription:
-    knob = trial.search.knob("reserve")
-    setting = f"{knob.label} in {knob.file}" if knob else "the client's max_tokens"
-    return Prescription("config", advice=f"Lower {setting} to the model's own output limit, which its error names.")
+    errors = [
+        *(row.request.error for row in trial.timeline.rows),
+        *(a.compaction.error for a in trial.timeline.attempts),
+    ]
+    cap = min((error.output_cap for error in errors if error and error.output_cap), default=None)
+    only_summaries = not any(
+        row.request.error and row.request.error.kind == "output-limit" for row in trial.timeline.rows
+    )
+    knob = (only_summaries and trial.search.knob("summary")) or trial.search.knob("reserve")
+    if not (knob and cap):
+        setting = f"{knob.label} in {knob.file}" if knob else "the client's max_tokens"
+        return Prescription(
+            "config", advice=f"Lower {setting} to {f'{cap:,}' if cap else 'the output limit of the model'}."
+        )
+    if Figure(cap, "config") == trial.search.policy.settings.figure(knob.key):
+        return Prescription("config", in_place=True, advice="The fix is already in place.")
+    changes = changes_of({knob: cap}, trial.regime.setup)
+    return Prescription(
+        "config", changes, patches_of(changes), advice="That is the limit that the provider's error names."
+    )
 
 
 def _cut_reply(trial: Trial) -> Prescription | None:
@@ -67,10 +86,11 @@ def _cut_reply(trial: Trial) -> Prescription | None:
 
 
 def _no_usage(trial: Trial) -> Prescription | None:
-    if trial.timeline.facts.peak_prompt:
+    timeline = trial.timeline
+    if 2 * sum(row.request.usage is not None for row in timeline.rows) >= timeline.facts.accepted_requests:
         return None
-    advice = "Have the client ask for usage in streams: send stream_options.include_usage as true."
-    return Prescription("config", advice=advice, blame="The client is at fault.")
+    advice = "Get the provider to send token counts: the client, or a gateway, must set stream_options.include_usage."
+    return Prescription("provider", advice=advice)
 
 
 def _large_paste(trial: Trial) -> Prescription | None:
@@ -95,6 +115,11 @@ def _failing_summaries(trial: Trial) -> Prescription | None:
             else ""
         )
         return Prescription("harness", advice=f"The log does not hold the reason; {by_hand} to see it.{guess}")
+    if trial.script.summaries_fail == "cut-off":
+        advice = (
+            f"{policy.title} sets no limit on a summary, so the limit is the server's. Ask whoever runs it to raise it."
+        )
+        return Prescription("provider", advice=advice)
     if trial.script.summaries_fail:
         advice = "No limit is at fault: the summary requests themselves fail. Ask whoever runs the provider."
         return Prescription("provider", advice=advice, blame="The provider is at fault.")
@@ -102,7 +127,10 @@ def _failing_summaries(trial: Trial) -> Prescription | None:
         a.compaction.failure in (None, "unfinished", "no-gain", *UNMENDED) and not a.still_over for a in attempts
     )
     if by_chance and trial.proof_on_record(policy, "unchanged"):
-        return _harness_at_fault(trial, f"No setting is at fault, and another try may work: restart and {by_hand}.")
+        next_step = (
+            f"another try may work: restart and {by_hand}" if attempts[-1].failed else "there is nothing left to do"
+        )
+        return Prescription("task", advice=f"No setting is at fault, and {next_step}.")
     return None
 
 
@@ -135,6 +163,15 @@ def why_no_setting_helps(trial: Trial, root: Finding) -> Prescription:
     first = next((row for row in timeline.rows if row.regime.route == trial.regime.route), None)
     if first and first.n > 1 and not trial.search.limit.fits(first.prompt or 0, 0):
         advice = "No setting helps: the history was already too large for this model. Compact before you switch to it."
+    elif root.code == "payload-too-large":
+        return Prescription(
+            "provider", advice="No setting helps. Raise the body limit of the proxy, or compact by hand sooner."
+        )
+    elif paste := next(filter(None, (paste_in(timeline, row) for row in timeline.rejected)), None):
+        advice = (
+            f"No setting helps: your message in turn {paste.item.turn} is {about(paste.tokens)} tokens by itself. "
+            "Put it in a file, and let the agent read the parts that it needs."
+        )
     elif root.code == "fixed-overhead":
         advice = (
             "No setting helps within this window. Switch off tools and instructions that you do not need, "

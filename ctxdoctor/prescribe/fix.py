@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 from ctxdoctor.model.diagnosis import Fault, Prescription
-from ctxdoctor.model.figures import Value, value_of
+from ctxdoctor.model.figures import WINDOW, Value, value_of
 from ctxdoctor.model.findings import Finding
 from ctxdoctor.model.knobs import Knob
 from ctxdoctor.model.policy import Policy
 from ctxdoctor.model.whatif import WhatIf
-from ctxdoctor.model.wording import about, counted, sentences
+from ctxdoctor.model.wording import counted, sentences
 from ctxdoctor.prescribe.advice import advice_without_a_setting, why_no_setting_helps
+from ctxdoctor.prescribe.cautions import rows_replace, still_cramped, switched_off_outside
 from ctxdoctor.prescribe.patches import changes_of, patches_of
 from ctxdoctor.prescribe.search import Candidate
 from ctxdoctor.prescribe.trial import Trial
+from ctxdoctor.replay.limit import refused_for_bytes
+from ctxdoctor.rules import rule
 
 CONFIG_FAULTS = ("wrong-window", "compaction-off", "output-cap-rejected", "fixed-overhead")
 PROVIDER_FAULTS = ("payload-too-large", "silent-truncation")
@@ -23,6 +26,7 @@ def prescribe(trial: Trial, findings: Sequence[Finding]) -> tuple[Prescription, 
     root = findings[0]
     if trial.timeline.rows and (proof := trial.mended()):
         advice = "The fix is already in place: under today's config this session gets through."
+        advice = sentences(advice, switched_off_outside(trial))
         return Prescription("config", in_place=True, advice=advice, proof=proof), trial.search.policy
     if plain := advice_without_a_setting(trial, root):
         return plain, None
@@ -107,12 +111,18 @@ def _by_setting(
     blame = {"config": "The config is at fault.", "provider": "The limit is the provider's.", "task": ""}.get(
         fault, f"{name} is at fault."
     )
+    if fault == "config" and root.code == "wrong-window" and WINDOW not in trial.regime.setup.config:
+        blame = "The config is at fault: it declares no window for this model."
     if upgrade and blame and root.code != "wrong-window":
         later, _, roomy = upgrade
         mends = "mends it" if roomy else "gets through this log, but leaves no headroom"
         blame = f"{blame[:-1]}; {later.version} {mends}."
-    unpin = candidate.policy.controls.unpin if root.code == "pinned-block" else None
-    advice = sentences(_origin(trial, candidate), _effect(candidate.policy, proof), unpin)
+    also = candidate.policy.controls.unpin if root.code == "pinned-block" else None
+    also = also or (rule(root.code).remedy if root.code == "fixed-overhead" else None)
+    cautions = rows_replace(changes), switched_off_outside(trial)
+    advice = sentences(
+        *cautions, _origin(trial, candidate), _effect(candidate.policy, proof), still_cramped(proof), also
+    )
     cost = _cost(trial, candidate.policy, proof)
     return Prescription(fault, changes, patches_of(changes), advice=advice, cost=cost, blame=blame, proof=proof)
 
@@ -134,6 +144,8 @@ def _origin(trial: Trial, candidate: Candidate) -> str | None:
     """Where a window's value comes from."""
     seen, elsewhere, widest = trial.regime.provider, trial.regime.setup.elsewhere, trial.search.limit.ceiling(0)
     window = next((value for knob, value in candidate.values.items() if knob.role == "window"), None)
+    if refused_for_bytes(trial.timeline, trial.regime):
+        return "That keeps requests under the size that was refused. Raising a proxy's body limit works too."
     declared = None
     if elsewhere and not seen.stated and isinstance(elsewhere.window.value, int):
         line = f" (line {elsewhere.window.line})" if elsewhere.window.line else ""
@@ -158,7 +170,7 @@ def _effect(policy: Policy, proof: WhatIf) -> str:
     projected = sum(compaction.projected for compaction in proof.compactions)
     beyond = f", or through {counted(projected, 'more compaction')} (projected)" if projected else ""
     compacting = f", compacting at {trigger.value:,}," if trigger else ""
-    return f"Replayed with this{compacting} no request fails in this session{beyond}."
+    return f"Replayed with the fix{compacting} no request fails in this session{beyond}."
 
 
 def _cost(trial: Trial, policy: Policy, proof: WhatIf) -> str:
@@ -171,9 +183,9 @@ def _cost(trial: Trial, policy: Policy, proof: WhatIf) -> str:
             else f"the longest here was {longest:,}"
         )
         costs.append(f"replies stop at {new.reserve.value:,} tokens ({cut})")
-    had = min(filter(None, (value_of(old.trigger), trial.regime.provider.accepted)), default=0)
-    if proof.usable and proof.usable < 0.98 * had:
-        costs.append(f"{about(had - proof.usable)} tokens less history before each compaction")
+    reached = trial.regime.provider.accepted
+    if proof.usable and old.trigger and proof.usable < 0.98 * min(old.trigger.value, reached):
+        costs.append(f"it compacts sooner than the {reached:,} that this session reached")
     more = sum(not compaction.projected for compaction in proof.compactions) - len(trial.timeline.attempts)
     if more > 1:
         costs.append(f"{counted(more, 'more compaction')} in this session")

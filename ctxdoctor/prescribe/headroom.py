@@ -5,13 +5,14 @@ from statistics import median
 
 from msgspec import Struct
 
-from ctxdoctor.model.figures import LARGEST_COUNT
+from ctxdoctor.model.figures import LARGEST_COUNT, value_of
 from ctxdoctor.model.policy import Meter, Policy
 from ctxdoctor.model.timeline import Regime, Row, Timeline
 from ctxdoctor.replay.limit import Limit, refused_for_bytes
 
 LARGER_NEXT_TIME = 1.2  # the largest step so far is no upper bound
 MOST_HEADROOM = 0.3  # of the limit; one giant paste must not set the budget for every session after it
+LEAST_REPLY = 1_000  # tokens that a clamp must still allow at the trigger
 
 
 class Headroom(Struct, frozen=True):
@@ -56,7 +57,9 @@ def leaves_room(policy: Policy, limit: Limit, headroom: Headroom, server_reserve
     trigger = limits.trigger.value
     worst = trigger + min(headroom.over(policy, trigger), round(MOST_HEADROOM * widest))
     if limits.clamp == "margin":  # it sees the step coming, and only its miscount is left
-        sends = limit.fits(trigger + min(headroom.miss, worst - trigger), policy.max_tokens(Meter.at(trigger)))
+        asked = policy.max_tokens(Meter.at(trigger))
+        starved = asked is not None and asked < min(LEAST_REPLY, value_of(limits.reserve) or LEAST_REPLY)
+        sends = not starved and limit.fits(trigger + min(headroom.miss, worst - trigger), asked)
     else:
         sends = limit.fits(worst, limits.reserve.value if limits.reserve else server_reserve)
     summary = None if policy.trims_summary_request else policy.summary_request(worst, worst - (limits.keep or 0))

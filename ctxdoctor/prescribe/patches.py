@@ -1,16 +1,20 @@
 """Changes as text in the config's own syntax."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 from pathlib import PurePath
 from typing import Any
+
+from msgspec.structs import replace
 
 from ctxdoctor.model.diagnosis import Change, Patch
 from ctxdoctor.model.events import Setup
 from ctxdoctor.model.figures import Value
 from ctxdoctor.model.knobs import ConfigPath, Knob, Match, Syntax
 
+_NUMBER_OR_SWITCH = re.compile(r"[\d.,_]{0,15}%?|true|false", re.IGNORECASE)
 LINE = 64  # columns that a snippet has on the screen
 
 
@@ -18,6 +22,8 @@ def changes_of(values: Mapping[Knob, Value], setup: Setup) -> tuple[Change, ...]
     changes = []
     for knob, value in values.items():
         old = setup.config.get(knob.key)
+        if old and isinstance(old.value, str) and not _NUMBER_OR_SWITCH.fullmatch(old.value):
+            old = replace(old, value="...")  # it is shown, and whatever else stands there could be a key
         written = str(value).lower() if knob.quoted else value
         changes.append(Change(knob, written, _file(knob, setup), old))
     return tuple(changes)

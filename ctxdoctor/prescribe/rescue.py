@@ -7,7 +7,7 @@ from ctxdoctor.model.timeline import Row, Sized
 from ctxdoctor.model.wording import about, capital, sentences
 from ctxdoctor.prescribe.advice import NARROWER_TASK
 from ctxdoctor.prescribe.trial import Trial
-from ctxdoctor.replay.limit import likely_limit, refused_for_bytes
+from ctxdoctor.replay.limit import Limit, likely_limit, refused_for_bytes
 from ctxdoctor.replay.simulator import Simulator
 from ctxdoctor.replay.steps import FIRST_SPARE_ID, Step
 from ctxdoctor.replay.walk import history_at
@@ -23,10 +23,17 @@ def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Re
     if timeline.header.role == "subagent":
         return Rescue("new-session", "" if prescription.advice == NARROWER_TASK else NARROWER_TASK)
     if timeline.rows:
+        last_error = timeline.rows[-1].request.error
         live = controls.reloads is not None and all(c.file.endswith(controls.reloads) for c in prescription.changes)
-        reloaded = "carry on in the same session; no restart" if live and not prescription.upgrade else controls.resume
+        reloaded = (
+            "carry on in the same session; no restart"
+            if live and not prescription.upgrade
+            else controls.resume or "resume it"
+        )
         apply = f"{'Then ' + reloaded if not prescription.in_place else capital(reloaded)}." if reloaded else ""
-        if fixed and reloaded and _answers(trial, fixed):
+        if reloaded and last_error and last_error.kind == "output-limit":  # the history was never the trouble
+            return Rescue("fix", apply)
+        if fixed and reloaded and not _waits_for_the_user(fixed, timeline.rows[-1]) and _answers(trial, fixed):
             return Rescue("fix", sentences(apply, "" if prescription.in_place else "Retrying first won't help."))
         if controls.compact and fixed and reloaded and _answers(trial, fixed, by_hand=True):
             return Rescue("compact", f"{apply} Run {controls.compact} before your next prompt.")
@@ -38,6 +45,11 @@ def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Re
     return Rescue("new-session", f"This session cannot shrink any more: start a new one{start}.")
 
 
+def _waits_for_the_user(policy: Policy, last: Row) -> bool:
+    """A harness that knows an overflow and has no recovery may lose its count with it, and then no trigger fires."""
+    return last.outcome == "rejected" and bool(last.request.called_overflow) and not policy.recovers
+
+
 def _answers(trial: Trial, policy: Policy, *, by_hand: bool = False) -> bool:
     """Whether one more short prompt gets an answer, if need be after a recovery."""
     timeline, last = trial.timeline, trial.timeline.rows[-1]
@@ -46,7 +58,7 @@ def _answers(trial: Trial, policy: Policy, *, by_hand: bool = False) -> bool:
     if not timeline.sized:
         history.add(Sized(Item(0, "assistant", Size(4 * unexplained, 4 * unexplained)), unexplained, 0, False))
         unexplained = 0
-    simulator = Simulator(trial.script, history, likely_limit(timeline, last.regime), unexplained)
+    simulator = Simulator(trial.script, history, _limit(trial), unexplained)
     prompt = Item(FIRST_SPARE_ID - 1, "user", Size(4 * NEXT_PROMPT, 4 * NEXT_PROMPT), turn=last.turn + 1)
     step = Step(
         last,
@@ -59,8 +71,29 @@ def _answers(trial: Trial, policy: Policy, *, by_hand: bool = False) -> bool:
     sent = simulator.take(step)
     if sent.outcome == "rejected" and history.compacted:
         sent = simulator.take(Step(last, prompt.turn, (), 0, projected=True))
+    if simulator.compactions and _summary_is_refused(trial, policy, simulator.compactions[0].before):
+        return False
     # One answer that is followed by the same failure saves nothing.
     return sent.outcome == "ok" and not any(c.failure not in (None, "over-trigger") for c in simulator.compactions)
+
+
+def _limit(trial: Trial) -> Limit:
+    """Tokens are a poor measure of bytes, so a limit on bytes is taken at its least."""
+    regime = trial.timeline.rows[-1].regime
+    return trial.search.limit if refused_for_bytes(trial.timeline, regime) else likely_limit(trial.timeline, regime)
+
+
+def _summary_is_refused(trial: Trial, policy: Policy, prompt: int) -> bool:
+    """A harness trims a summary request only after a refusal that it recognises."""
+    timeline, last = trial.timeline, trial.timeline.rows[-1]
+    error = last.request.error
+    if not (policy.trims_summary_request and last.outcome == "rejected" and error):
+        return False
+    if last.request.called_overflow is not False or policy.calls_overflow(error.phrase or "", error.status):
+        return False
+    logged = prompt - (timeline.unlogged or 0)  # the rest is mostly tool schemas, which a summary can go without
+    size, max_tokens = policy.summary_request(logged, logged) or (0, 0)
+    return bool(size) and not likely_limit(timeline, last.regime).fits(size, max_tokens or last.max_tokens)
 
 
 def _roomier_route(trial: Trial) -> Rescue | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from ctxdoctor.model.events import Setup
-from ctxdoctor.model.figures import Value
+from ctxdoctor.model.figures import Value, value_of
 from ctxdoctor.model.knobs import Knob, KnobRole
 from ctxdoctor.model.policy import Policy
 from ctxdoctor.prescribe.headroom import Headroom, leaves_room
@@ -18,6 +18,7 @@ SHORTER_TAIL = 0.95
 ONE_MORE_CHANGE = 0.8
 UNDERSTATED_WINDOW = 0.88  # it moves the trigger too, but misleads whoever reads the config
 SMALLEST_SUMMARY_LIMIT = 8_000
+HIGHEST_TRIGGER = 0.92  # of the window, for a trigger that is raised
 GRID = 100  # values tried for a knob
 SMALLEST_KEEP = 4_000
 REPLY_MARGIN = 1.25
@@ -57,7 +58,7 @@ class Search(Struct, frozen=True):
             moved = [(mover, {**base, mover: value}) for mover in movers for value in grids[mover]]
             for knob, values in [(None, base), *moved]:
                 policy = self.changed(values)
-                if values and self._is_sound(policy):
+                if policy.limits.figures != self.policy.limits.figures and self._is_sound(policy):
                     trigger = policy.limits.trigger.value if policy.limits.trigger else 1
                     honesty = UNDERSTATED_WINDOW if knob and knob.role == "window" else 1
                     preference = 1 - movers.index(knob) / 1_000 if knob else 1
@@ -69,6 +70,13 @@ class Search(Struct, frozen=True):
         """Some knobs also set the summary's output limit, which must not be squeezed on the side."""
         least = min(self.policy.limits.summary_limit or 0, SMALLEST_SUMMARY_LIMIT)
         squeezed = (policy.limits.summary_limit or least) < least
+        trigger, window = policy.limits.trigger, policy.limits.window
+        if (
+            trigger
+            and window
+            and trigger.value > max(HIGHEST_TRIGGER * window.value, value_of(self.policy.limits.trigger) or 0)
+        ):
+            return False
         return not squeezed and leaves_room(policy, self.limit, self.headroom, self.server_reserve)
 
     def _extras(self, needed: Values) -> Iterator[tuple[Values, float]]:

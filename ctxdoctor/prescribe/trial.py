@@ -1,10 +1,11 @@
 """Puts candidate fixes through the what-if."""
 
 from functools import cached_property
+from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
-from ctxdoctor.model.figures import Settings, value_of
+from ctxdoctor.model.figures import Settings
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Regime, Timeline
@@ -14,6 +15,7 @@ from ctxdoctor.prescribe.search import Candidate, Search, Values
 from ctxdoctor.replay.limit import Limit, likely_limit
 from ctxdoctor.replay.steps import Script, script_of
 from ctxdoctor.replay.whatif import Run, Stage
+from ctxdoctor.rules.compaction_loop import LITTLE_WORK, SHORTEST_LOOP, longest_loop
 
 MOST_RUNS = 16
 NEXT_TRY = 0.93  # of a trigger that failed
@@ -45,9 +47,11 @@ class Trial:
     def proof(self, policy: Policy, label: str, limit: Limit | None = None) -> WhatIf | None:
         """The what-if with this policy on the failing route, if nothing fails in it or in its projection."""
         run = Run(self.script, self._stage(policy, limit or self.search.limit))
-        if run.survives_record(self.regime) and run.survives_projection(self.regime):
-            return run.result(label)
-        self.blocked_by_pins |= run.result(label).blocked_by_pins
+        survives = run.survives_record(self.regime) and run.survives_projection(self.regime)
+        result = run.result(label)
+        if survives and not (loops(result) and longest_loop(self.timeline)):
+            return result
+        self.blocked_by_pins |= result.blocked_by_pins
         return None
 
     def proof_on_record(self, policy: Policy, label: str) -> WhatIf | None:
@@ -66,7 +70,7 @@ class Trial:
     def mended(self) -> WhatIf | None:
         """The proof for today's config, if that differs from the session's and cures it."""
         today = self.search.policy
-        if _figures(today) == _figures(self.regime.policy):
+        if today.limits.figures == self.regime.policy.limits.figures:
             return None
         return self.proof(today, "today's config", likely_limit(self.timeline, self.regime))
 
@@ -100,6 +104,13 @@ class Trial:
         self.search = replace(self.search, limit=Limit(tokens, None, f"keeps {tokens:,} tokens of a prompt"))
 
 
+def loops(result: WhatIf) -> bool:
+    """Whether its compactions, even if they all succeed, leave next to no room for work between them."""
+    places = [compaction.n for compaction in result.compactions if compaction.reason != "manual"]
+    close = (later - earlier <= LITTLE_WORK for earlier, later in pairwise(places))
+    return any(is_close and len(list(gaps)) + 1 >= SHORTEST_LOOP for is_close, gaps in groupby(close))
+
+
 def _as_configured_today(regime: Regime) -> Policy:
     settings = regime.policy.settings
     flags = {key: setting for key, setting in settings.values.items() if setting.source == "flag"}
@@ -108,9 +119,3 @@ def _as_configured_today(regime: Regime) -> Policy:
             {**settings.values, **regime.setup.config, **flags}, settings.unknown if not regime.dropped else frozenset()
         )
     )
-
-
-def _figures(policy: Policy) -> tuple[object, ...]:
-    limits = policy.limits
-    sizes = map(value_of, (limits.window, limits.reserve, limits.trigger))
-    return (*sizes, limits.auto_compaction, limits.summary_limit, limits.keep)

@@ -60,6 +60,11 @@ _OUTPUT_ASKED = (
     rf"(?:got|provided|given|received|current value|requested){_IS}#",
     rf"(?:{RESERVE})(?: \(|=) #\)? {_EXCEEDS}",
 )
+_OUTPUT_CAP = (
+    r"\[ ?\d , ?# ?\]",
+    r"(?:~ >|<=|less than or equal to|between ~ and) #",
+    rf"(?:limit|maximum|at most|up to){_THIS_MODEL}{_IS}#",
+)
 _REQUESTED = (
     r"~ \+ ~ = #",
     rf"total (?:of|tokens|token count|number of tokens){_IS}#",
@@ -81,6 +86,7 @@ class Numbers(NamedTuple):
     reserve: int | None = None
     requested: int | None = None
     prompt_is_bound: bool = False
+    output_cap: int | None = None
 
     @property
     def overflows(self) -> bool:
@@ -117,6 +123,7 @@ class _Roles:
 
 def overflow_numbers(text: str) -> Numbers:
     roles = _Roles(text)
+    roles.take(_STATUS)  # or "400 Context size has been exceeded" would state a window
     reserve = roles.take(_RESERVE)
     itemised = roles.take_sum(_PROMPT_PART)
     window = roles.take(_WINDOW)
@@ -131,7 +138,9 @@ def overflow_numbers(text: str) -> Numbers:
 def output_limit_numbers(text: str) -> Numbers:
     """An output cap is no window, so a limit counts only where the text calls it the context."""
     roles = _Roles(text)
-    return Numbers(window=roles.take(_NAMED_WINDOW), reserve=roles.take(_RESERVE + _OUTPUT_ASKED))
+    roles.take(_STATUS)
+    window, reserve = roles.take(_NAMED_WINDOW), roles.take(_RESERVE + _OUTPUT_ASKED)
+    return Numbers(window=window, reserve=reserve, output_cap=roles.take(_OUTPUT_CAP))
 
 
 def stated_status(text: str) -> int | None:

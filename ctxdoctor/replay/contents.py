@@ -17,7 +17,8 @@ LARGEST_ITEMS = 10
 PartKey = tuple[PartKind, str | None]
 
 
-def contents_of(entries: list[Entry], row: Row, sizing: Sizing) -> Contents:
+def contents_of(entries: list[Entry], row: Row, sizing: Sizing, *, inherited: bool) -> Contents:
+    """`inherited`: the history still holds what came before the log began."""
     prompt = row.prompt or 0
     tokens: Counter[PartKey] = Counter({("unlogged", None): min(sizing.unlogged or 0, prompt)})
     items: Counter[PartKey] = Counter()
@@ -32,7 +33,9 @@ def contents_of(entries: list[Entry], row: Row, sizing: Sizing) -> Contents:
         items[key] += 1
     total = max(tokens.total(), prompt, 1)  # above the prompt if the harness cleared something without saying what
     parts = [Part(*key, size * prompt // total, items[key]) for key, size in tokens.items()]
-    parts.append(Part("unexplained", None, prompt - sum(part.tokens for part in parts), 0))
+    parts.append(
+        Part("inherited" if inherited else "unexplained", None, prompt - sum(part.tokens for part in parts), 0)
+    )
     largest = nlargest(LARGEST_ITEMS, entries, key=attrgetter("tokens"))
     return Contents(
         row.n,

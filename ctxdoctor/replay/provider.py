@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from ctxdoctor.model.events import Compaction, Request
 from ctxdoctor.model.figures import PROVIDER_WINDOW, Figure, derive
 from ctxdoctor.model.policy import Policy
 from ctxdoctor.model.timeline import Budget, Checks, Evidence
@@ -35,10 +36,7 @@ def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
     for stretch, policy in stretches:
         stated = policy.settings.figure(PROVIDER_WINDOW) or stated
         documented, assumed = policy.limits.provider_window, policy.limits.window or assumed
-        errors = [sent.request.error for sent in stretch.sent() if not sent.request.accepted]
-        for error in (*errors, *(tried.compaction.error for tried in stretch.tried())):
-            if stated is None and error and error.window and error.kind in ("overflow", "output-limit"):
-                stated = Figure(error.window, "provider")
+        stated = stated or _stated_window(stretch)
         for sent in stretch.sent():
             request = sent.request
             if request.usage and not sent.count.spike:
@@ -59,6 +57,20 @@ def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
     if stated is None and documented and _agrees(evidence, documented.value):
         return replace(evidence, stated=documented, checks="sum")
     return replace(evidence, checks=_checks(stated, assumed, refusals, surely_accepted_sum))
+
+
+def _stated_window(stretch: Stretch) -> Figure | None:
+    failed: list[Request | Compaction] = [
+        s.request for s in stretch.sent() if s.request.error and not s.request.accepted
+    ]
+    failed += (tried.compaction for tried in stretch.tried())
+    for event in sorted(failed, key=lambda event: event.inferred is not None):
+        error = event.error
+        if error and error.window and error.kind in ("overflow", "output-limit"):
+            if event.inferred and not error.phrase:
+                return Figure(error.window, "log", "worked out from the retry")
+            return Figure(error.window, "provider")
+    return None
 
 
 def _agrees(evidence: Evidence, window: int) -> bool:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ctxdoctor.model.events import Compaction
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, TRIGGER, WINDOW, Setting, Settings
 from ctxdoctor.model.policy import Policy
+from ctxdoctor.replay.provider import SAME_WINDOW
 from ctxdoctor.replay.walk import Sent, Stretch, Tried
 
 LATE = 1.03  # times the trigger; our copy of a harness's measure is not exact enough to judge by less
@@ -181,19 +182,23 @@ def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
         return
     if not _contradicted(stretch, policy):
         return
+    ran_past = len(list(_late(stretch, policy))) > 1
     configured = [key for key in policy.keys if settings.source(key) == "config"]
     suspects = [key for key in configured if policy.under(settings.without(key)).limits.trigger != trigger]
+    # On a checked version, compacting early speaks of a threshold set elsewhere, and not of another default window.
+    doubtful = ("config",) if policy.version in policy.checked and not ran_past else ("config", "default")
     origin = "today's config gives"
     if key := next((k for k in suspects if not _contradicted(stretch, policy.under(settings.without(k)))), None):
         state.drop(key, settings.without(key))
-    elif window and window.source in ("config", "default") and _is_open(policy, WINDOW):
+    elif window and window.source in doubtful and _is_open(policy, WINDOW):
         state.drop(WINDOW, Settings(settings.without(WINDOW).values, frozenset({WINDOW, TRIGGER})))
         origin = origin if window.source == "config" else "its default window gives"
     else:
         state.drop(suspects[0] if suspects else TRIGGER, Settings(settings.values, frozenset({TRIGGER})))
         origin = origin if suspects else "its rules give"
+    behaviour = "ran past" if ran_past else "compacted well before"
     state.notes.append(
-        f"{policy.title} did not compact at the {trigger.value:,} tokens that {origin}, so that is not used."
+        f"{policy.title} {behaviour} the trigger of {trigger.value:,} that {origin}, so that is not used."
     )
 
 
@@ -204,8 +209,11 @@ def _failed_unseen(stretch: Stretch, policy: Policy) -> bool:
     if any(tried.compaction.failure for tried in stretch.tried()):
         return True
     # A refusal that was recovered, or never recognised, has an explanation that needs no unseen failure.
-    configured = any(setting.source != "default" for setting in policy.settings.values.values())
-    return configured and not any(sent.request.refused for sent in stretch.sent())
+    refused = [sent.count.prompt or 0 for sent in stretch.sent() if sent.request.refused]
+    window = policy.limits.window
+    if refused and window and window.source == "default" and policy.version in policy.checked:
+        return min(refused) >= (1 - SAME_WINDOW) * window.value  # unless the provider bears the default out
+    return not refused and any(setting.source != "default" for setting in policy.settings.values.values())
 
 
 def _add_unseen_attempts(stretch: Stretch, policy: Policy) -> None:

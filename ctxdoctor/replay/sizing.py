@@ -73,6 +73,7 @@ class _Sizer:
         self._cut = False  # a compaction has changed the history since then
         self._last: Count | None = None
         self._last_unexplained = False
+        self._answered = False
 
     def add(self, item: Item) -> None:
         answers = self._usage is not None and self._usage.output > 0 and item.kind in REPLY_KINDS
@@ -119,6 +120,7 @@ class _Sizer:
             count.prompt = predicted or request.estimate or self._total or None
             count.source = "estimate" if count.prompt else None
         self._inputs, self._usage = [], request.usage
+        self._answered |= request.accepted
         self.counts.append(count)
 
     def _anchor(self, count: Count, prompt: int, guesses: list[float], expected: float) -> None:
@@ -137,7 +139,8 @@ class _Sizer:
         if growth < 0:
             self._mark_spike(prompt)
         self._remainder = prompt - self._total
-        if first and not self._inherited:
+        # After answers with no count, what is left over may as well be the error of their estimates.
+        if first and not self._inherited and not self._answered:
             self._base = self.unlogged = max(0, self._remainder)
         elif self._cut:
             self._base = max(0, self._remainder)
@@ -152,6 +155,8 @@ class _Sizer:
         """No count follows the last, so only a jump that its items cannot explain shows it to be a spike."""
         if self._last and self._last_unexplained and self._last is self.counts[-1]:
             self._mark_spike(self._last.predicted or 0)
+        if self.unlogged:  # a long first message that was underestimated would pass for overhead
+            self.unlogged = min(self.unlogged, *(c.prompt for c in self.counts if c.prompt and c.source != "estimate"))
         self.settle()
 
     def settle(self) -> None:

@@ -85,7 +85,9 @@ def script_of(session: Session, timeline: Timeline) -> Script:
     sent, unlogged = len(timeline.rows), timeline.unlogged or 0
     after = next((row for row in timeline.rows if row.compacted and row.counted and timeline.sized), None)
     failures = [a.compaction.failure for a in timeline.attempts if a.failed or a.compaction.summarised]
-    unmended = next((failure for failure in failures if failure in UNMENDED), None) if None not in failures else None
+    # Where the harness sets no limit on a summary, it was the server's own that cut one off.
+    beyond_us = UNMENDED if timeline.focus.policy.limits.summary_limit else (*UNMENDED, "cut-off")
+    unmended = next((failure for failure in failures if failure in beyond_us), None) if None not in failures else None
     left = max(0, _unexplained(after, unlogged)) if after else 0
     return Script(steps[:sent], next(iter(steps[sent:]), None), unlogged, left, *_summary(timeline), unmended)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxdoctor.model.events import Block, Request, Route, Setup
+from ctxdoctor.model.events import Block, Event, Request, Route, Setup
 from ctxdoctor.model.figures import Figure, Setting, Settings, Value
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.session import Session
@@ -30,7 +30,22 @@ def settings_of(setup: Setup, flags: Mapping[str, Value]) -> Settings:
     return Settings({**setup.config, **logged}).changed(flags)
 
 
+def _without_placeholders(session: Session) -> Session:
+    """Some gateways fill in a count of 1 where they have none."""
+    if not any(map(_is_placeholder, session.events)):
+        return session
+    events = (
+        replace(event, usage=None, answered=True) if _is_placeholder(event) else event for event in session.events
+    )
+    return Session(session.header, tuple(events))
+
+
+def _is_placeholder(event: Event) -> bool:
+    return isinstance(event, Request) and event.usage is not None and event.usage.prompt <= 1
+
+
 def replay(session: Session, find_policy: PolicyLookup, overrides: Overrides) -> Timeline:
+    session = _without_placeholders(session)
     policies = [
         (setup, find_policy(overrides.policy or setup.policy, settings_of(setup, overrides.settings), setup.route))
         for setup in session.setups
@@ -50,7 +65,7 @@ def replay(session: Session, find_policy: PolicyLookup, overrides: Overrides) ->
         tuple(regimes),
         sizing.sized,
         sizing.unlogged,
-        _contents(stretches, rows, sizing),
+        _contents(stretches, rows, sizing, session.header.inherited),
         _pins(session, sizing, rows),
         tuple(dict.fromkeys(note for state in states for note in state.notes)),
     )
@@ -78,7 +93,7 @@ def _reserve(stretch: Stretch, state: Reconciled) -> Figure | None:
         return limits.reserve
     for sent in stretch.sent():
         error = sent.request.error
-        if error and error.kind == "overflow" and error.reserve:
+        if error and error.kind == "overflow" and error.reserve and not sent.request.inferred:
             if limits.reserve is None and (limits.clamp == "none" or not fills_window(sent)):
                 return Figure(error.reserve, "provider", "as counted in its refusal")
             if limits.reserve and limits.reserve.value == error.reserve:
@@ -97,7 +112,7 @@ def _moments(stretches: list[Stretch], regimes: list[Regime]) -> list[Moment]:
             if isinstance(step, Sent):
                 row = _row(n, step, regime)
                 if succeeded is not None and isinstance(attempt := moments[succeeded], Attempt):
-                    moments[succeeded] = replace(attempt, after=row.prompt if row.counted else None)
+                    moments[succeeded] = replace(attempt, after=row.prompt if row.counted or row.overflowed else None)
                 moments.append(row)
                 n, succeeded = n + 1, None
             elif isinstance(step, Block):
@@ -148,10 +163,12 @@ def _attempt(n: int, tried: Tried, regime: Regime, *, hides_refusal: bool) -> At
     return Attempt(n, compaction, regime, tried.prompt, measured, None, summary, tried.dropped_request)
 
 
-def _contents(stretches: list[Stretch], rows: tuple[Row, ...], sizing: Sizing) -> Contents | None:
-    sent = (sent for stretch in stretches for sent in stretch.sent())
-    found = next(((step.entries, row) for step, row in zip(sent, rows, strict=True) if step.entries), None)
-    return contents_of(*found, sizing) if found else None
+def _contents(stretches: list[Stretch], rows: tuple[Row, ...], sizing: Sizing, inherited: bool) -> Contents | None:
+    for sent, row in zip((sent for stretch in stretches for sent in stretch.sent()), rows, strict=True):
+        inherited = inherited and not row.compacted
+        if sent.entries:
+            return contents_of(sent.entries, row, sizing, inherited=inherited)
+    return None
 
 
 def _pins(session: Session, sizing: Sizing, rows: tuple[Row, ...]) -> Pins | None:

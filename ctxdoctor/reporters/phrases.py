@@ -17,6 +17,7 @@ KINDS = {
     "reasoning": "reasoning",
     "summary": "summaries",
     "images": "images",
+    "inherited": "overhead and history from before this log",
     "unexplained": "what the log does not explain",
 }
 WORTH_NAMING = 0.10  # of a prompt
@@ -67,9 +68,11 @@ def budget_lines(timeline: Timeline) -> list[BudgetLine]:
     elif rows:
         rows = [row for row in rows if row.request.accepted] or rows
         peak, last = max(rows, key=lambda row: row.prompt or 0), rows[-1]
-        same = peak.prompt == last.prompt
+        same, is_peak = peak.prompt == last.prompt, last.prompt == timeline.facts.peak_prompt
         lines.append(
-            BudgetLine("last prompt", last.prompt or 0, f"{last.prompt_source}{'; also the peak' * same}", last.counted)
+            BudgetLine(
+                "last prompt", last.prompt or 0, f"{last.prompt_source}{'; also the peak' * is_peak}", last.counted
+            )
         )
         if not same:
             lines.append(

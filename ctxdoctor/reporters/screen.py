@@ -23,9 +23,11 @@ def screen(
     reason: str | None = None,
     excerpts: Mapping[Where, str] | None = None,
 ) -> str:
+    died = diagnosis.status == "fine" and any(subagent.status == "failed" for subagent in subagents)
+    elsewhere = " IN THE MAIN SESSION, BUT A SUBAGENT FAILED" * died
     blocks = [
         _heading(diagnosis),
-        wrap(f"{diagnosis.state}. {diagnosis.verdict}"),
+        wrap(f"{diagnosis.state}{elsewhere}. {diagnosis.verdict}"),
         _fix(diagnosis),
         _budget(diagnosis),
         [*_why(diagnosis, excerpts or {}), *_subagents(subagents), *_footer(diagnosis, reason)],
@@ -36,7 +38,8 @@ def screen(
 def _heading(diagnosis: Diagnosis) -> list[str]:
     timeline = diagnosis.timeline
     header, focus = timeline.header, timeline.focus
-    name = sentences(focus.policy.title, header.version, "subagent" if header.role == "subagent" else None)
+    title = focus.policy.title if focus.policy.name.startswith(header.harness) else header.harness
+    name = sentences(title, header.version, "subagent" if header.role == "subagent" else None)
     parts = [name, short_id(header.id), project(header.folder), str(focus.route), when(header.ended)]
     lines = [""]
     for part in map(plain, filter(None, parts)):
@@ -116,7 +119,10 @@ def _budget(diagnosis: Diagnosis) -> list[str]:
     if budget.reserve and budget.ceiling and budget.provider_checks == "sum":
         others.append(("reserve", budget.reserve.value, origin(budget.reserve)))
     if budget.window is None and timeline.rows:
-        others.append(("window", None, "not known: neither the log nor a config gives it"))
+        why = "the config has changed since" if timeline.focus.dropped else "neither the log nor a config gives it"
+        others.append(("window", None, f"not known: {why}"))
+    elif troubled and budget.window and budget.trigger is None and not timeline.focus.policy.settings.unknown:
+        others.append(("trigger", None, "none: with these limits it never compacts ahead of a refusal"))
     codes = {finding.code for finding in diagnosis.findings}
     if troubled and codes & {"wrong-window", "overflow"} and (bounds := provider_range(timeline)):
         others.append(("provider window", None, bounds))
@@ -166,15 +172,10 @@ def _subagents(subagents: Sequence[Diagnosis]) -> list[str]:
     troubled = [subagent for subagent in subagents if subagent.status != "fine"]
     lines: list[str] = []
     for subagent in troubled[:MOST_SUBAGENTS]:
-        advice = (
-            subagent.rescue.advice or (subagent.prescription and subagent.prescription.advice)
-            if subagent.rescue
-            else ""
+        opening = (
+            f"Subagent {short_id(subagent.timeline.header.id)} {subagent.status.replace('at-risk', 'is at risk')}."
         )
-        outcome = subagent.status.replace("at-risk", "is at risk")
-        lines += wrap(
-            f"Subagent {short_id(subagent.timeline.header.id)} {outcome}. {subagent.verdict} {advice or ''}", "", "  "
-        )
+        lines += wrap(sentences(opening, subagent.verdict, subagent.findings[0].fix), "", "  ")
     if len(troubled) > MOST_SUBAGENTS:
         lines.append(f"{len(troubled) - MOST_SUBAGENTS} more subagents had trouble: ctxdoctor list")
     if fine := len(subagents) - len(troubled):

@@ -1,7 +1,7 @@
 from itertools import pairwise
 
 from ctxdoctor.model.timeline import Attempt, Timeline
-from ctxdoctor.model.wording import counted, spans
+from ctxdoctor.model.wording import spans
 from ctxdoctor.rules.rule import Hit, Rule
 
 SHORTEST_LOOP = 3
@@ -24,15 +24,14 @@ def check(timeline: Timeline) -> Hit | None:
     if not loop:
         return None
     name = loop[0].regime.policy.title
-    work = sum(row.request.accepted for row in timeline.rows[loop[0].n - 1 : loop[-1].n - 1])
     verb = "tried to compact" if all(attempt.failed for attempt in loop) else "compacted"
     return Hit(
         "error",
         loop,
         f"{name} {verb} {len(loop)} times in a row",
         f"{name} {verb} {len(loop)} times in a row, with next to no work in between.",
-        f"{len(loop)} in a row in {spans('turn', (attempt.compaction.turn for attempt in loop))}, with "
-        f"{counted(work, 'answered request')} among them.",
+        f"{len(loop)} in {spans('turn', (attempt.compaction.turn for attempt in loop))}, never more than "
+        f"{LITTLE_WORK} answers apart.",
         inferred=sum(not attempt.compaction.inferred for attempt in loop) < SHORTEST_LOOP,
     )
 

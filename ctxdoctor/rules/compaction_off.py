@@ -1,5 +1,5 @@
 from ctxdoctor.model.figures import AUTO_COMPACTION
-from ctxdoctor.model.timeline import Timeline
+from ctxdoctor.model.timeline import Blocked, Timeline
 from ctxdoctor.model.wording import counted
 from ctxdoctor.rules.common import size
 from ctxdoctor.rules.rule import Hit, Rule
@@ -7,29 +7,28 @@ from ctxdoctor.rules.rule import Hit, Rule
 
 def check(timeline: Timeline) -> Hit | None:
     off = [row for row in timeline.rows if row.regime.budget.auto_compaction is False]
-    refused = [row for row in off if row.overflowed]
-    past = [row for row in off if (t := row.regime.budget.trigger) and (row.prompt or 0) >= t.value]
-    rows = refused or past
-    if not rows:
+    if not off:
         return None
-    first = rows[0]
-    name, trigger = first.regime.policy.title, first.regime.budget.trigger
-    if refused:
-        verdict = f"the history grew until the provider refused it at {size(first)} tokens"
-        summary = f"Nothing shrank the history, before or after request {first.n} was refused."
+    blocked_after = {moment.n - 1 for moment in timeline.moments if isinstance(moment, Blocked)}
+    failed = [row for row in off if row.overflowed or row.n in blocked_after]
+    past = [row for row in off if (t := row.regime.budget.trigger) and (row.prompt or 0) >= t.value]
+    if not (failed or past):
+        return None
+    row = failed[0] if failed else max(past, key=lambda row: row.prompt or 0)
+    name = row.regime.policy.title
+    if failed:
+        end = "the provider refused it" if row.overflowed else f"{name} would send no more"
+        verdict, summary = f"grew until {end}, at {size(row)} tokens", "Nothing shrank the history as it grew."
     else:
-        verdict = f"the history has grown to {size(rows[-1])} tokens and will go on until it is refused"
-        summary = (
-            f"{counted(len(past), 'prompt')} passed the trigger of {trigger.value if trigger else 0:,} with "
-            "no compaction."
-        )
+        verdict = f"grew past the trigger, to {size(row)} tokens"
+        summary = f"{counted(len(past), 'prompt')} passed the trigger with no compaction."
     return Hit(
-        "error" if refused else "warning",
-        rows,
+        "error" if failed else "warning",
+        failed or past,
         f"Automatic compaction is off in {name}",
-        f"Automatic compaction is switched off in {name}, so {verdict}.",
+        f"Automatic compaction is switched off in {name}, so the history {verdict}.",
         summary,
-        inferred=first.regime.policy.settings.source(AUTO_COMPACTION) == "estimate",
+        inferred=row.regime.policy.settings.source(AUTO_COMPACTION) == "estimate",
     )
 
 

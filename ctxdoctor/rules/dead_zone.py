@@ -50,10 +50,10 @@ def _verdict(row: Row) -> str:
         f"went {counted(over, 'token')} over" if row.counted and budget.provider_window and over > 0 else "did not fit"
     )
     asker = f"{name} asked for" if row.regime.policy.limits.reserve else "The provider held back"
-    unhelped = f", and {name} only compacts at {budget.trigger.value:,}" if budget.trigger else ""
+    unhelped = f". {name} only compacts at {budget.trigger.value:,}" if budget.trigger else ""
     if budget.auto_compaction is False:
-        unhelped = ", and automatic compaction is off"
-    return f"{asker} so much room for the reply that a prompt of {size(row)} {went} the window{unhelped}."
+        unhelped = ". Automatic compaction is off"
+    return f"{asker} so much room for the reply that the request {went} the limit at a prompt of {size(row)}{unhelped}."
 
 
 def _zone(timeline: Timeline, row: Row) -> str | None:
@@ -64,7 +64,8 @@ def _zone(timeline: Timeline, row: Row) -> str | None:
     entered = next((r for r in timeline.rows if r.regime is row.regime and (r.true_room or 0) < 0), row)
     since = f" The zone was entered at request {entered.n}." if entered.n < row.n else ""
     return (
-        f"The ceiling is {width} below the trigger, so the prompt was too big to send and too small to compact.{since}"
+        f"The ceiling is {width} below the trigger, so the prompt was too big for the full reserve and too small "
+        f"to compact.{since}"
     )
 
 

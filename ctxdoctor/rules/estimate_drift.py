@@ -7,13 +7,18 @@ FAR_SHARE = 0.2
 FAR_TOKENS = 5_000
 
 
+def _estimate(row: Row) -> int:
+    """At the start of a turn some harnesses look before they add the new prompt, which is no miscount."""
+    measured = row.measured or 0
+    unseen = row.meter.added if row.meter.opens_turn else 0
+    return min(measured, measured + unseen, key=lambda estimate: abs((row.prompt or 0) - estimate))
+
+
 def _drifted(row: Row) -> bool:
     prompt, measured = row.prompt, row.measured
     if not (prompt and measured) or abs(prompt - measured) <= FAR_TOKENS or not row.counted or row.spike:
         return False
-    # At the start of a turn some harnesses look before they add the new prompt, which is no miscount.
-    unseen = (0, row.meter.added) if row.meter.opens_turn else (0,)
-    if min(abs(prompt - measured - extra) for extra in unseen) <= max(FAR_TOKENS, FAR_SHARE * prompt):
+    if abs(prompt - _estimate(row)) <= max(FAR_TOKENS, FAR_SHARE * prompt):
         return False
     # Without an anchor, the harness's estimate rests on text that the log may not hold.
     return bool(row.request.estimate or (row.meter.counted and row.regime.policy.measures_whole_prompt))
@@ -35,22 +40,18 @@ def check(timeline: Timeline) -> Hit | None:
 
 
 def _without_usage(timeline: Timeline) -> Hit | None:
-    """Only where the harness logs its estimate: a format that never holds usage says nothing of the provider."""
-    some_usage = any(row.request.usage for row in timeline.rows)
-    rows = [
-        r for r in timeline.rows if r.request.answered and not r.request.usage and (r.request.estimate or some_usage)
-    ]
-    if not rows:
+    """A format that need not hold usage says nothing of the provider."""
+    rows = [r for r in timeline.rows if r.request.answered and not r.request.usage and r.regime.policy.logs_usage]
+    mostly = 2 * len(rows) > timeline.facts.accepted_requests
+    if len(rows) < 2 and not mostly:  # one broken stream
         return None
     name = rows[0].regime.policy.title
-    if len(rows) == 1 and some_usage:
-        return None  # one broken stream
-    refused = [row for row in overflows(timeline) if _unwarned(row) and not row.meter.counted]
+    refused = [row for row in overflows(timeline) if mostly and not row.meter.counted and row.measured]
     result = (
         f"The provider refused a request that it put at {about(refused[0].measured or 0)} tokens." if refused else ""
     )
     return Hit(
-        "error" if refused else "warning" if 2 * len(rows) > len(timeline.rows) else "note",
+        "error" if refused else "warning" if mostly else "note",
         rows,
         f"{name} got no token counts from the provider, and had to guess",
         f"The provider's replies carried no token counts, so {name} had to guess the prompt's size. {result}".strip(),
@@ -64,7 +65,7 @@ def _far_apart(timeline: Timeline) -> Hit | None:
         return None
     fatal = [row for row in rows if row.overflowed and _unwarned(row)]
     row = fatal[0] if fatal else max(rows, key=lambda row: abs((row.prompt or 0) - (row.measured or 0)))
-    name, measured = row.regime.policy.title, row.measured or 0
+    name, measured = row.regime.policy.title, _estimate(row)
     gap = f"{abs(measured / (row.prompt or 1) - 1):.0%} too {'low' if measured < (row.prompt or 0) else 'high'}"
     return Hit(
         "error" if fatal else "note",

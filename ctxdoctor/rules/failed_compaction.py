@@ -60,7 +60,7 @@ def check(timeline: Timeline) -> Hit | None:
         if times < total
         else "The compaction"
         if total == 1
-        else f"All {total:,} compactions"
+        else f"All {total:,} compactions".replace("All 2 ", "Both ")
     )
     manual = ", by hand too" * (times > 1 and any(attempt.compaction.reason == "manual" for attempt in attempts))
     every_cause = "; ".join(f"{_cause(group[0])} ({len(group)})" for group in groups) if groups[1:] else _cause(typical)
@@ -73,6 +73,7 @@ def check(timeline: Timeline) -> Hit | None:
         sentences(
             route_switch(timeline, typical.regime) if typical.compaction.failure == "too-long" else None,
             f"{name} could not shrink the history{f' in {times:,} tries' * (times > 1)}: {main_cause}.",
+            "A later try worked." if timeline.attempts[-1] is not attempts[-1] else None,
         ),
         sentences(
             f"{which} failed{manual}: {every_cause}.",

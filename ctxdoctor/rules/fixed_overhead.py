@@ -4,32 +4,34 @@ from ctxdoctor.rules.common import could_not_shrink
 from ctxdoctor.rules.compaction_loop import longest_loop
 from ctxdoctor.rules.rule import Hit, Rule
 
+DENSEST = 1.5  # times its estimate, for a first message that no count sizes by itself
+
 
 def check(timeline: Timeline) -> Hit | None:
     first = next((row for row in timeline.rows if row.counted), None)
-    if first is None or timeline.header.inherited or first.turn > 1 or not first.prompt:
+    if first is None or timeline.unlogged is None or first.turn > 1 or not first.prompt:
         return None
     trigger, name = first.regime.budget.trigger, first.regime.policy.title
     own = sum(
         s.tokens for s in timeline.sized.values() if s.n <= first.n and s.item.kind not in ("system", "tools", "notice")
     )
-    fixed = first.prompt - own
-    if trigger is None or 2 * fixed <= trigger.value:
+    fixed = min(first.prompt - own, *(row.prompt for row in timeline.rows if row.prompt and row.counted))
+    if trigger is None or 2 * min(fixed, first.prompt - DENSEST * own) <= trigger.value:
         return None
     harmed = could_not_shrink(timeline) or [attempt for attempt in longest_loop(timeline) if not attempt.failed]
     what = "system prompt and tools" if timeline.sized else "system prompt, tools and first message"
+    share = f"{fixed / trigger.value:.0%}" if fixed < trigger.value else "all"
     room = (
-        f"which leaves {about(trigger.value - fixed)} for the work"
+        f"which leaves {about(trigger.value - fixed)} for the work before {name} compacts"
         if fixed < trigger.value
-        else "so no compaction can help"
+        else f"more than {name} allows before it compacts, so no compaction can help"
     )
     return Hit(
         "error" if harmed else "warning",
         [first],
-        f"The {what} alone take {fixed / trigger.value:.0%} of the room before {name} compacts",
-        f"The {what} alone take {about(fixed)} tokens, and {name} compacts at {trigger.value:,}, {room}.",
-        f"The first prompt held {about(fixed)} tokens of {what}: {fixed / trigger.value:.0%} of the trigger, "
-        f"{trigger.value:,}.",
+        f"The {what} alone take {share} of the room before {name} compacts",
+        f"The {what} alone take {about(fixed)} tokens, {room}.",
+        f"The first prompt held {about(fixed)} tokens of {what}: {share} of the trigger, {trigger.value:,}.",
         inferred=not timeline.sized,
     )
 

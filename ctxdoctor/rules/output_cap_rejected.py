@@ -17,11 +17,12 @@ def check(timeline: Timeline) -> Hit | None:
     name = first.regime.policy.title
     asked = error.reserve or (first.max_tokens if isinstance(first, Row) else None)
     reply = f"a reply of up to {asked:,} tokens" if asked else "a longer reply"
+    allowed = f"the {error.output_cap:,} that the model allows" if error.output_cap else "the model allows"
     return Hit(
         "error",
         [place for place, _ in capped],
         f"{name} asks for more output than the model allows",
-        f"The context was not full. {name} asked for {reply}, which is more than the model allows.",
+        f"The context was not full. {name} asked for {reply}, which is more than {allowed}.",
         f"{counted(len(capped), 'request')} for {reply} failed with {quoted(error)}.",
     )
 

@@ -1,9 +1,10 @@
 from ctxdoctor.model.timeline import Attempt, Timeline
-from ctxdoctor.model.wording import amount, counted, sentences
+from ctxdoctor.model.wording import about, amount, counted, sentences
 from ctxdoctor.rules.common import (
     SETTINGS_AT_FAULT,
     clearest,
     overflows,
+    paste_in,
     quoted,
     requests,
     route_switch,
@@ -18,7 +19,7 @@ def check(timeline: Timeline) -> Hit | None:
     if not rows:
         return _without_a_row(timeline)
     row, logged = clearest(rows), [row for row in rows if not row.request.inferred]
-    error = logged[0].request.error if logged else None
+    error, paste = logged[0].request.error if logged else None, paste_in(timeline, row)
     before = timeline.row(rows[0].n - 1)
     switch = route_switch(timeline, row.regime) if before and before.regime.route != row.regime.route else None
     words = f" with {quoted(error)}" if error and (error.phrase or error.status) else ""
@@ -27,7 +28,13 @@ def check(timeline: Timeline) -> Hit | None:
         "error",
         [*logged, *(row for row in rows if row.request.inferred)],
         f"The provider refused {row.regime.policy.title}'s prompt of {size(row)} tokens as too long",
-        sentences(switch, f"The provider refused {counted(len(rows), 'request')} as too long: {the_sum(row)}."),
+        sentences(
+            switch,
+            f"Your message in turn {row.turn} added {about(paste.tokens)} tokens at once." if paste else None,
+            f"The provider {'refused' if logged else 'seems to have refused'} {counted(len(rows), 'request')} "
+            "as too long: "
+            f"{the_sum(row)}.",
+        ),
         sentences(
             f"{requests(rows)} refused{words}{unlogged}.",
             None if logged else f"Inferred, because {row.request.inferred}.",

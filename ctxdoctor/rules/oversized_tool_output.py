@@ -34,7 +34,7 @@ def check(timeline: Timeline) -> Hit | None:
         f"One {what} added {about(worst.tokens)} tokens at once"
         + (", which took the prompt past the limit." if fatal else "."),
         sentences(
-            f"A {what} of {worst.item.size.chars:,} characters added {about(worst.tokens)} tokens before "
+            f"One {what} of {worst.item.size.chars:,} characters added {about(worst.tokens)} tokens before "
             f"request {worst.n}.",
             f"That request was {the_sum(row)}." if fatal and row else None,
             f"{len(results) - 1} more passed {OVERSIZED:,}." if len(results) > 1 else None,

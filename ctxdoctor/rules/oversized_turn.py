@@ -1,6 +1,6 @@
 from ctxdoctor.model.timeline import Row, Timeline
 from ctxdoctor.model.wording import about, sentences
-from ctxdoctor.rules.common import could_not_shrink
+from ctxdoctor.rules.common import could_not_shrink, paste_in
 from ctxdoctor.rules.floor import point_of_no_return
 from ctxdoctor.rules.rule import Hit, Rule
 
@@ -31,7 +31,8 @@ def check(timeline: Timeline) -> Hit | None:
         return None
     row = (failed or still)[0]
     policy, tokens = row.regime.policy, about(_protected(row))
-    what = "the turn in progress" if policy.protection.current == "turn" else "the newest step"
+    newest = "your newest message" if paste_in(timeline, row) else "the newest step"
+    what = "the turn in progress" if policy.protection.current == "turn" else newest
     return Hit(
         "error" if failed else "warning",
         failed or still,

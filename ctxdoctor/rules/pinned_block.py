@@ -54,6 +54,8 @@ RULE = Rule(
     meaning="Pinned messages, with the turns or units that they lock, keep compaction from reaching its target.",
     detection="What that version's rules keep for pins is itself above the keep target. It is an error once a "
     "compaction falls short, and a warning once the floor is above the trigger.",
-    remedy="Upgrade to a version that cuts around pins, or start a new session. A lower trigger does not help.",
+    remedy=(
+        "Only a version that cuts around pins, or a history without them, can compact. A lower trigger does not help."
+    ),
     caveat="Pins that the harness holds only in memory are not in the log, so the true amount can be larger.",
 )

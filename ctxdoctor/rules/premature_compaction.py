@@ -36,8 +36,7 @@ def _is_premature(timeline: Timeline, attempt: Attempt) -> bool:
         return False
     if reason == "recovery":
         return not (before and before.outcome == "rejected" and not before.overflowed)  # bytes were the limit
-    known = attempt.regime.budget.trigger is not None
-    return reason == "auto" and known and not _threshold_was_chosen(attempt.regime)
+    return reason == "auto" and not attempt.regime.dropped and not _threshold_was_chosen(attempt.regime)
 
 
 def check(timeline: Timeline) -> Hit | None:
@@ -46,8 +45,10 @@ def check(timeline: Timeline) -> Hit | None:
         return None
     first = attempts[0]
     name, prompt, room = first.regime.policy.title, _size(timeline, first), _room(first) or 1
+    # With the trigger unknown, it may well be a threshold that was set where we cannot see it.
+    explained = first.compaction.reason == "recovery" or first.regime.budget.trigger
     return Hit(
-        "warning",
+        "warning" if explained else "note",
         attempts,
         f"{name} compacted with {1 - prompt / room:.0%} of the window unused",
         f"{name} compacted at {prompt / room:.0%} of the window, and so gave up detail that it had room for.",

@@ -23,7 +23,7 @@ def check(timeline: Timeline) -> Hit | None:
         failures,
         f"The session ends in {ending}",
         f"The session ends in {ending}, with no answer after them.",
-        f"The log ends in {ending}, with no success after them.",
+        f"After the last answer that was kept come {ending}.",
     )
 
 

@@ -65,7 +65,8 @@ def _too_large(timeline: Timeline, regime: Regime) -> Hit | None:
     refused = [row for row in overflows(timeline) if row.regime is regime]
     if states_other_window(regime):
         return _stated(timeline, regime, refused)
-    compacted_in_time = any(a.regime is regime and a.compaction.reason == "auto" for a in timeline.attempts)
+    earlier = [a for a in timeline.attempts if refused and a.regime is regime and a.n <= refused[0].n]
+    compacted_in_time = any(attempt.compaction.reason == "auto" for attempt in earlier)
     if refused and regime.budget.window is None and WINDOW in regime.dropped and not compacted_in_time:
         return _since_mended(regime, refused)
     far_below = [row for row in refused if refused_far_below_window(row)]
@@ -112,12 +113,12 @@ def _bounded(timeline: Timeline, regime: Regime, refused: list[Row]) -> Hit | No
     if window is None or bounds is None:
         return None
     between = f"between {bounds[0]:,} and {amount(bounds[1], not regime.provider.refused_is_estimate)}"
-    first = refused[0]
+    first, is_ = refused[0], "seems to be" if all_inferred(refused) else "is"
     return Hit(
         "error",
         refused,
-        f"{name} assumed a window of {window.value:,} tokens, and the provider refused {size(first)}",
-        f"{name} assumed a window of {window.value:,} tokens{_origin(window)}, but the provider's is "
+        f"{name} assumed a window of {window.value:,} tokens, and the provider refused a prompt of {size(first)}",
+        f"{name} assumed a window of {window.value:,} tokens{_origin(window)}, but the provider's {is_} "
         f"{between}{_consequence(regime, refused)}.",
         sentences(
             route_switch(timeline, regime),
@@ -134,11 +135,10 @@ def _since_mended(regime: Regime, refused: list[Row]) -> Hit:
     return Hit(
         "error",
         refused,
-        f"{name} assumed a larger window than the provider allows",
-        f"{name} assumed a larger window than the provider allows, and than its config gives today, so "
+        f"{name} seems to have assumed a larger window than the provider allows",
+        f"At the time, {name} seems to have assumed a larger window than the provider allows: "
         f"{counted(len(refused), 'request was', 'requests were')} refused before it would compact.",
-        f"Request {row.n} was {the_sum(row)}. With the window in today's config {name} would have compacted "
-        "before that.",
+        f"Request {row.n} was {the_sum(row)}. With the window in today's config, {name} would have compacted first.",
         inferred=True,
     )
 

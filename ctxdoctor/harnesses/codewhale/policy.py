@@ -37,6 +37,7 @@ class Codewhale090(Policy):
     """Compacts at a share of what the reserve leaves, by its own estimate alone."""
 
     name = "codewhale"
+    logs_usage = False
     title = "Codewhale"
     checked: ClassVar[tuple[str, ...]] = ("0.9.0", "0.9.3", "0.9.4", "0.9.5")
     keys: ClassVar[tuple[str, ...]] = (PERCENT,)

@@ -14,6 +14,7 @@ PLACE = "your harness's settings (its own names may differ)"
 
 class Generic(Policy):
     name = "generic"
+    logs_usage = False
     title = "the harness"
     protection = Protection(current="nothing")
     recovers = False

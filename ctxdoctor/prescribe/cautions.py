@@ -1,0 +1,34 @@
+"""What would undo a fix, though its values are right."""
+
+from collections.abc import Sequence
+
+from ctxdoctor.model.diagnosis import Change
+from ctxdoctor.model.figures import AUTO_COMPACTION, Settings
+from ctxdoctor.model.knobs import Match
+from ctxdoctor.model.whatif import WhatIf
+from ctxdoctor.prescribe.trial import Trial, loops
+
+
+def switched_off_outside(trial: Trial) -> str | None:
+    """A variable that switches compaction off overrides any config, and shows only as a recovery that never came."""
+    policy, setup, timeline = trial.search.policy, trial.regime.setup, trial.timeline
+    variable = next((knob.name for knob in policy.knobs(setup) if knob.role == "auto" and knob.syntax == "env"), None)
+    if variable is None or not Settings(setup.config).switch(AUTO_COMPACTION, True):
+        return None
+    followed = {attempt.n - 1 for attempt in timeline.attempts}
+    for row in timeline.rows:
+        recognised = row.outcome == "rejected" and row.request.called_overflow
+        if recognised and row.regime.policy.recovers and row.n not in followed:
+            return f"Also unset {variable}, if it is set: no compaction followed the refusal of request {row.n}."
+    return None
+
+
+def still_cramped(proof: WhatIf) -> str | None:
+    return "It would compact every step or two, so work in smaller steps too." if loops(proof) else None
+
+
+def rows_replace(changes: Sequence[Change]) -> str | None:
+    """A file that is a list of rows invites adding the snippet at its end, where it would hide the row before it."""
+    if not any(isinstance(change.knob.path[0], Match) for change in changes):
+        return None
+    return "Where the file has a row with that id, edit it: a second row would replace all of its settings."

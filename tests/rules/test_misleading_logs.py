@@ -1,0 +1,94 @@
+"""Sessions whose counts, errors or config invite a wrong verdict."""
+
+import pytest
+
+from ctxdoctor.model.events import Usage
+from ctxdoctor.refusals import decode
+from tests.stories import Story, codes, finding
+
+
+def uncounted(story, steps, **fields):
+    for _ in range(steps):
+        story.request(finish="tool-call", **fields).item("tool-result", 6_000, chars=16_000)
+    return story
+
+
+@pytest.mark.parametrize("fields", [{"answered": True}, {"usage": Usage(1)}])
+def test_a_refusal_after_replies_with_no_real_count_is_drift_and_no_wrong_window(fields):
+    diagnosis = uncounted(Story("codex@0.177.3", window=64_000), 11, **fields).refuse().diagnose()
+    assert codes(diagnosis) == ["estimate-drift", "overflow"]
+    assert diagnosis.timeline.facts.peak_prompt is None
+    assert "include_usage" in diagnosis.prescription.advice
+
+
+def test_the_error_of_uncounted_steps_is_not_booked_as_fixed_overhead():
+    story = uncounted(Story("codex@0.177.3", window=32_000), 10, answered=True).refuse(32_000)
+    assert "fixed-overhead" not in codes(story.diagnose())
+
+
+def test_a_window_mended_in_the_same_session_is_still_the_cause():
+    story = Story("claude-code@2.1.358", window=64_000).grow(67_000).refuse(64_000).compact("recovery").ask()
+    assert codes(story.grow(33_000).compact().answer().diagnose())[0] == "wrong-window"
+
+
+def test_compaction_off_is_an_error_when_the_harness_blocks():
+    story = Story("claude-code@2.1.358", window=100_000, auto_compaction=False).grow(76_000).block()
+    off = finding(story.diagnose(), "compaction-off")
+    assert off.severity == "error"
+    assert "would send no more" in off.verdict
+
+
+def test_a_paste_is_named_as_the_cause():
+    story = Story("codex@0.177.3", window=64_000).grow(10_000).answer().ask(90_000).refuse(64_000)
+    diagnosis = story.diagnose()
+    assert "Your message in turn 2 added about 90,000 tokens" in diagnosis.verdict
+    assert "Put it in a file" in diagnosis.prescription.advice
+
+
+def test_a_compaction_that_is_followed_by_a_refusal_above_the_trigger_failed():
+    story = Story("claude-code@2.1.358", window=200_000).grow(20_000).answer().ask(290_000).compact(keep=1).refuse()
+    assert "failed-compaction" in codes(story.diagnose())
+
+
+def test_a_summary_that_the_server_cut_off_gets_no_setting():
+    story = Story("codex@0.177.3", window=64_000).grow(58_000).compact(failure="cut-off")
+    fix = story.diagnose().prescription
+    assert (fix.changes, fix.fault) == ((), "provider")
+
+
+def test_compacting_early_by_a_threshold_that_we_cannot_see_is_only_a_note():
+    story = Story().switch("codex@0.177.3", logged={"window": 272_000}).grow(42_000).compact().answer()
+    diagnosis = story.diagnose()
+    assert [(f.code, f.severity) for f in diagnosis.findings] == [("premature-compaction", "note")]
+    assert "compacted well before" in diagnosis.timeline.notes[0]
+
+
+def test_a_rejected_cap_is_mended_with_the_cap_that_the_error_names():
+    error = decode("400 Range of max_tokens should be [1, 8192]")
+    diagnosis = Story(window=200_000, max_output=32_000).request(error=error, finish="error").diagnose()
+    assert [change.value for change in diagnosis.prescription.changes] == [8_192]
+    assert diagnosis.rescue.way == "fix"
+
+
+def test_a_status_in_front_of_the_words_is_no_window():
+    assert decode("400 Context size has been exceeded.").window is None
+
+
+def test_what_came_before_the_log_is_not_called_unexplained():
+    contents = Story(fixed=50_000).answer().diagnose(inherited=True).timeline.contents
+    assert contents.parts[0].kind == "inherited"
+
+
+def test_summaries_that_fail_unseen_are_inferred_where_the_provider_bears_the_default_window_out():
+    diagnosis = Story("claude-code@2.0.77").grow(199_000).step(7_000).refuse().diagnose()
+    assert (codes(diagnosis)[0], diagnosis.findings[0].certainty) == ("failed-compaction", "inferred")
+
+
+def test_a_refusal_estimated_below_what_was_accepted_says_nothing_of_the_window():
+    story = Story("codex@0.177.3", window=200_000).grow(112_000).compact("manual").grow(77_000).refuse()
+    assert "wrong-window" not in codes(story.diagnose())
+
+
+def test_a_dense_first_message_is_no_fixed_overhead():
+    story = Story("codex@0.177.3", fixed=35_000, window=170_000).item("user", 110_000, chars=180_000).answer()
+    assert "fixed-overhead" not in codes(story.compact("manual").answer().diagnose())
