@@ -11,6 +11,7 @@ from ctxdoctor.rules.common import quoted
 
 NO_ANSWER = 16  # tokens; a reply cut off within them says nothing
 ENDS_EVERY_REQUEST = ("orphaned-tool-pair", "output-cap-rejected")
+WORK_LOST = ("truncated-reply", "premature-compaction")
 MOST_OTHER_ERRORS = 2
 
 
@@ -42,7 +43,7 @@ def state_of(
     if status == "at-risk":
         if any(f.code == "failed-compaction" and f.severity == "error" for f in findings):
             return "RUNNING, BUT COMPACTION IS FAILING"
-        return "WORK WAS LOST" if findings[0].code in ("truncated-reply", "premature-compaction") else "AT RISK"
+        return "WORK WAS LOST" if findings[0].code in WORK_LOST else "AT RISK"
     if not timeline.rows:
         return "NOTHING TO JUDGE"
     return "NO CONTEXT TROUBLE IN WHAT COULD BE READ" if timeline.header.damage.lost else "NO CONTEXT TROUBLE"

@@ -37,6 +37,7 @@ class Knob(Struct, frozen=True):
     high: float = 10_000_000
     step: float = 1
     quoted: bool = False  # the number is written as a string
+    inverted: bool = False  # a switch that is written as 1 to disable and 0 to enable
     companions: tuple[tuple[str, Value], ...] = ()  # keys that must stand beside it, such as a mode
 
     @property

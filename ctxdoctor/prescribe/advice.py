@@ -11,7 +11,7 @@ from ctxdoctor.prescribe.search import SMALLEST_SUMMARY_LIMIT
 from ctxdoctor.prescribe.trial import Trial
 from ctxdoctor.replay.limit import refused_for_bytes
 from ctxdoctor.replay.steps import UNMENDED
-from ctxdoctor.rules.common import SETTINGS_AT_FAULT, paste_in
+from ctxdoctor.rules.common import SETTINGS_AT_FAULT, ineffective, paste_in
 
 ONE_JUMP = 1.5  # times the largest prompt that was accepted
 SMALLER_PARTS = "Ask for the work in smaller parts."
@@ -123,6 +123,8 @@ def _failing_summaries(trial: Trial) -> Prescription | None:
     if trial.script.summaries_fail:
         advice = "No limit is at fault: the summary requests themselves fail. Ask whoever runs the provider."
         return Prescription("provider", advice=advice, blame="The provider is at fault.")
+    if not ineffective(trial.timeline):
+        return Prescription("provider", advice="No setting helps. Tell the agent again what it needs to know.")
     by_chance = all(
         a.compaction.failure in (None, "unfinished", "no-gain", *UNMENDED) and not a.still_over for a in attempts
     )

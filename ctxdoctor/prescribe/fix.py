@@ -33,7 +33,11 @@ def prescribe(trial: Trial, findings: Sequence[Finding]) -> tuple[Prescription, 
     if root.code == "silent-truncation":
         trial.cap_prompt(trial.timeline.facts.peak_prompt or 0)
     trigger = value_of(trial.regime.budget.trigger) or 0
-    found = trial.best(_needed(trial, findings), above=trigger if root.code == "premature-compaction" else 0)
+    needed = _needed(trial, findings)
+    found = trial.best(needed, above=trigger if root.code == "premature-compaction" else 0)
+    if found is None and trial.regime.provider.refused and any(knob.role == "window" for knob in needed):
+        # On a small window, what the harness holds back of the true figure can leave less than a low trigger would.
+        found = trial.best({knob: value for knob, value in needed.items() if knob.role != "window"})
     if found is None and root.code == "wrong-window":
         found = _just_declare_the_window(trial)
     obstacle = why_no_setting_helps(trial, root)

@@ -24,6 +24,7 @@ def changes_of(values: Mapping[Knob, Value], setup: Setup) -> tuple[Change, ...]
         old = setup.config.get(knob.key)
         if old and isinstance(old.value, str) and not _NUMBER_OR_SWITCH.fullmatch(old.value):
             old = replace(old, value="...")  # it is shown, and whatever else stands there could be a key
+        value = int(not value) if knob.inverted else value
         written = str(value).lower() if knob.quoted else value
         changes.append(Change(knob, written, _file(knob, setup), old))
     return tuple(changes)

@@ -1,8 +1,9 @@
 from ctxdoctor.model.timeline import Attempt, Timeline
-from ctxdoctor.model.wording import about, sentences
+from ctxdoctor.model.wording import about, counted, sentences
 from ctxdoctor.rules.common import ineffective, quoted, route_switch
 from ctxdoctor.rules.rule import Hit, Rule
 
+NEXT_TO_NOTHING = 200  # tokens; about the words that a harness puts around a summary
 CAUSES = {
     "too-long": "the summary request was itself refused as too large",
     "errored": "the summary request failed",
@@ -45,10 +46,31 @@ def _detail(timeline: Timeline, attempt: Attempt) -> str | None:
     )
 
 
+def _kept_empty(timeline: Timeline) -> Hit | None:
+    """The provider billed no output for the summary, and the harness went on with it all the same."""
+    empty = [
+        attempt
+        for attempt in timeline.attempts
+        if (usage := attempt.compaction.usage) and not usage.output and (attempt.summary or 0) < NEXT_TO_NOTHING
+    ]
+    if not empty:
+        return None
+    name = empty[0].regime.policy.title
+    return Hit(
+        "warning",
+        empty,
+        f"{name} replaced the history with an empty summary",
+        f"A summary came back empty, and {name} replaced the history with it all the same.",
+        f"{counted(len(empty), 'summary', 'summaries')} had no output tokens, so what came before is lost "
+        "to the model.",
+        inferred=True,
+    )
+
+
 def check(timeline: Timeline) -> Hit | None:
     attempts = ineffective(timeline)
     if not attempts:
-        return None
+        return _kept_empty(timeline)
     by_cause: dict[str, list[Attempt]] = {}
     for attempt in attempts:
         by_cause.setdefault(attempt.compaction.failure or "over-trigger", []).append(attempt)

@@ -92,3 +92,18 @@ def test_a_refusal_estimated_below_what_was_accepted_says_nothing_of_the_window(
 def test_a_dense_first_message_is_no_fixed_overhead():
     story = Story("codex@0.177.3", fixed=35_000, window=170_000).item("user", 110_000, chars=180_000).answer()
     assert "fixed-overhead" not in codes(story.compact("manual").answer().diagnose())
+
+
+def test_an_empty_summary_that_was_kept_is_a_warning():
+    def compacted(output):
+        story = Story("codex@0.177.3", window=64_000).grow(58_000)
+        return story.compact(summary=90, usage=Usage(58_000, output)).answer().diagnose()
+
+    assert [(f.code, f.severity) for f in compacted(0).findings] == [("failed-compaction", "warning")]
+    assert codes(compacted(40)) == []
+
+
+def test_a_low_trigger_is_offered_where_declaring_a_small_window_would_leave_no_room():
+    story = Story("qwen-code@0.24.4", fixed=26_000, window=262_144, max_output=4_000).grow(50_500, by=4_000)
+    (change,) = story.refuse(50_000).diagnose().prescription.changes
+    assert change.knob.name == "autoCompactThreshold"

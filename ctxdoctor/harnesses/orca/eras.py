@@ -71,11 +71,11 @@ class Verdict(Struct):
     def __str__(self) -> str:
         reasons = " and ".join(dict.fromkeys(filter(None, (self.why_no_older, self.why_no_newer))))
         if not reasons:
-            return f"{self.era.version}'s rules are a guess, as nothing in the log dates it"
+            return f"nothing in the log dates it, so {self.era.version}'s rules are a guess"
         last = ERAS[self.high].last
         span = f"{ERAS[self.low].rules.since} {f'to {last}' if last else 'or later'}"
-        sure = "sure" if self.low == self.high else "a guess"
-        return f"{self.era.version}'s rules ({sure}): it is {span}, as {reasons}"
+        sure = "surely apply" if self.low == self.high else "are a guess"
+        return f"it is {span}, as {reasons}, so {self.era.version}'s rules {sure}"
 
 
 def judge(runs: Sequence[Run], config: Mapping[str, Setting]) -> list[Verdict]:
@@ -99,7 +99,7 @@ def version_note(verdicts: Sequence[Verdict]) -> str:
     for verdict in verdicts:
         rivals = surest.get(verdict.era.version, verdict), verdict
         surest[verdict.era.version] = min(rivals, key=lambda each: each.high - each.low)
-    return f"Orca logs no version. Read by {'; after a resume, by '.join(map(str, surest.values()))}."
+    return f"Orca logs no version: {'; after a resume, '.join(map(str, surest.values()))}."
 
 
 def logged_limits(era: Era, status_limit: int | None, settings: Settings) -> dict[str, Value]:
