@@ -55,6 +55,9 @@ class Proactive(Policy):
     logs_failed_compactions = False
     measures_whole_prompt = False
 
+    # Near its trigger it clears old tool results instead, in memory only, so a resumed session sends them all again.
+    beside_percent: ClassVar[tuple[tuple[str, str], ...]] = (("DISABLE_MICROCOMPACT", "1"),)
+
     def budget(self) -> Limits:
         window = self._window()
         reserve = self.settings.figure(MAX_OUTPUT, 32_000, "Claude Code's default")
@@ -72,7 +75,7 @@ class Proactive(Policy):
 
     def knobs(self, setup: Setup) -> tuple[Knob, ...]:
         return (
-            _knob(setup, COMPACT_PERCENT, "trigger", 1, 100),
+            replace(_knob(setup, COMPACT_PERCENT, "trigger", 1, 100), companions=self.beside_percent),
             _knob(setup, MAX_OUTPUT, "reserve", 1_000, 32_000, 1_000),
         )
 
@@ -102,6 +105,7 @@ class Between(Proactive):
     since = "2.1.0"
     logs_failed_compactions = True  # they are not logged, but with the trigger unsure none can be inferred
     hides_refusals = True
+    beside_percent = ()
 
     def _default_window(self) -> int | None:
         """Models that came out with a long window got it at some release, and the log does not say which."""

@@ -37,8 +37,7 @@ class Codex063(Policy):
         rewind="Esc twice",
         switch_model="/model",
         new_session="/new",
-        # A refusal that it recognises zeroes its count, so no trigger fires by itself afterwards.
-        resume="restart with codex resume --last, and run /compact if it was refused",
+        resume="restart with codex resume --last",
     )
     protection = Protection(current="nothing")
     recovers = False

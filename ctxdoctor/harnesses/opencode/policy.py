@@ -28,6 +28,8 @@ KNOBS: dict[str, tuple[KnobRole, int, int]] = {
     KEEP: ("keep", 1_000, 1_000),
     AUTO_COMPACTION: ("auto", 0, 1),
 }
+# Named only so that a fix can ask to unset it. It comes after the config's switch, which is the one to turn on.
+OFF_SWITCH = Knob(AUTO_COMPACTION, "auto", "your shell", "env", ("OPENCODE_DISABLE_AUTOCOMPACT",), quoted=True)
 
 
 class OpenCode(Policy):
@@ -154,7 +156,7 @@ class Recovering1(Early1):
 
     def knobs(self, setup: Setup) -> tuple[Knob, ...]:
         trigger = BUFFER if INPUT_LIMIT in setup.config else INPUT_LIMIT
-        return self._knobs(setup, WINDOW, MAX_OUTPUT, trigger, KEEP, AUTO_COMPACTION, old=True)
+        return *self._knobs(setup, WINDOW, MAX_OUTPUT, trigger, KEEP, AUTO_COMPACTION, old=True), OFF_SWITCH
 
     def calls_overflow(self, text: str, status: int | None) -> bool:
         return status == 413 or super().calls_overflow(text, status)
