@@ -34,13 +34,15 @@ def run(
     Diagnoses every session, groups them by root cause and route, and says what to set. A second audit reads only what
     has changed.
     """
+    survey = selection.survey()
+
     from msgspec.structs import replace
 
     from ctxdoctor.fleet.examine import Reading
     from ctxdoctor.reporters.output import check_free
 
     reading = Reading(selection.harness, applied.overrides(), with_requests=output is not None)
-    survey = replace(selection.survey(), reading=reading, with_documents=style == "json" or output is not None)
+    survey = replace(survey, reading=reading, with_documents=style == "json" or output is not None)
     if output:
         check_free([output / INDEX], force=force)
     with progress_bar("Reading logs") as progress:

@@ -11,6 +11,8 @@ def run(selection: Selection, style: TextOrJson = "text") -> None:
     Each session's id, time, folder, harness, model, peak prompt and status, with subagents under their parent. Open
     one with ctxdoctor diagnose ID.
     """
+    survey = selection.survey()
+
     from msgspec.structs import replace
 
     from ctxdoctor.model.wording import counted
@@ -18,7 +20,6 @@ def run(selection: Selection, style: TextOrJson = "text") -> None:
     from ctxdoctor.reporters.fleet.document import json_pieces
     from ctxdoctor.reporters.fleet.listing import in_order, list_record, list_screen
 
-    survey = selection.survey()
     with progress_bar("Reading logs") as progress:
         fleet = replace(survey, runner=replace(survey.runner, progress=progress)).run()
     if style == "json":

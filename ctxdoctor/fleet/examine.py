@@ -1,5 +1,6 @@
 """A worker's job: one file into digests."""
 
+import gc
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,10 @@ from ctxdoctor.diagnosis.reading import read_log, recognise
 from ctxdoctor.fleet.digest import Digest, digest_of
 from ctxdoctor.fleet.stamps import Stamp, stamp_of, written_since
 from ctxdoctor.model.errors import CtxdoctorError, UnknownFormatError, UnreadableError
+from ctxdoctor.model.session import Session
 from ctxdoctor.replay.timeline import Overrides
+
+HUGE_SESSION = 50_000  # events
 
 
 class Source(Struct, frozen=True, gc=False):
@@ -77,13 +81,25 @@ def _examine(source: Source, reading: Reading) -> Examined:
 
 def _digests(log: LogFile, reading: Reading) -> Iterator[Digest | str]:
     """A session that cannot be diagnosed must not cost a store its others."""
-    for session in read_log(log, reading.harness):
+    for session in _sessions(log, reading.harness):
         try:
             yield digest_of(session, diagnose(session, reading.overrides), with_requests=reading.with_requests)
         except CtxdoctorError as error:
             yield str(error)
         except Exception as error:
             yield _our_fault(error)
+
+
+def _sessions(log: LogFile, only: str | None) -> Iterator[Session]:
+    """A reader's indexes take as much memory as a replay, so for a huge session it is first run to its end."""
+    sessions = read_log(log, only)
+    for session in sessions:
+        rest: list[Session] = []
+        if len(session.events) > HUGE_SESSION and not log.is_sqlite:  # a store's other sessions may be as large
+            rest += sessions
+            gc.collect()
+        yield session
+        yield from rest
 
 
 def _is_a_log(log: LogFile) -> bool:

@@ -18,7 +18,7 @@ from ctxdoctor.fleet.examine import Examined, Reading, Source, examine_all, unpa
 from ctxdoctor.fleet.filters import Filters
 from ctxdoctor.fleet.runner import Runner
 from ctxdoctor.harnesses.places import Machine
-from ctxdoctor.harnesses.registry import harness
+from ctxdoctor.harnesses.registry import NAMES, harness
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.wording import counted
 
@@ -66,12 +66,11 @@ class Survey(Struct, frozen=True):
         files, piped = self._files()
         since = self.filters.since or 0
         recent = {found.path: found for found in files if found.problem or found.modified >= since}
-        problems = {found.path: found.problem for found in recent.values() if found.problem}
-        sources = [Source(found.path, found.size) for found in recent.values() if not found.problem]
+        problems = {f.path: f.problem for f in recent.values() if f.problem and not is_side_file(f)}
         fullest: dict[tuple[str, str], Entry] = {}
         consulted: set[bytes] = set()
         with closing(Cache(usual_file() if self.cached else None, self.reading)) as cache:
-            for source, examined in self._examine([*sources, *piped], cache):
+            for source, examined in self._examine([f for f in recent.values() if not f.problem], piped, cache):
                 consulted.update(path for path, _ in examined.watched[1:])
                 if examined.problem and (source.content is not None or deserves_mention(recent[source.path])):
                     problems[source.path] = examined.problem
@@ -84,7 +83,8 @@ class Survey(Struct, frozen=True):
             check_keys(overrides.settings, sorted({policy for entry in entries for policy in entry.digest.policies}))
         wanted = [e for e in entries if self.filters.admit(e.digest, recent.get(e.source.path, Found("")).modified)]
         skipped = (Skipped(*p) for p in problems.items() if os.fsencode(Path(p[0]).absolute()) not in consulted)
-        return Fleet(wanted, sorted(skipped), len(wanted) < len(entries) or len(recent) < len(files))
+        old = any(found.path not in recent and not is_side_file(found) for found in files)
+        return Fleet(wanted, sorted(skipped), len(wanted) < len(entries) or old)
 
     def _files(self) -> tuple[list[Found], list[Source]]:
         pipes = [path for path in self.paths if str(path) == "-" or path.is_fifo()]
@@ -97,12 +97,15 @@ class Survey(Struct, frozen=True):
         paths = self.paths or usual_places(Machine.here(), self.reading.harness)
         files = find_files(path for path in paths if path not in pipes)
         piped = [Source(name, len(content), content) for name, content in contents.items()]
-        return [found for found in files if not is_side_file(found)], piped
+        return list(files), piped
 
-    def _examine(self, sources: Sequence[Source], cache: Cache) -> Iterator[tuple[Source, Examined]]:
-        changed = []
-        for source in sources:
-            if source.content is None and (examined := cache.get(source.path)):
+    def _examine(self, files: list[Found], piped: list[Source], cache: Cache) -> Iterator[tuple[Source, Examined]]:
+        changed = list(piped)
+        for found in files:
+            source, examined = Source(found.path, found.size), cache.get(found.path)
+            if _is_side_file(found, examined):
+                continue
+            if examined:
                 yield source, examined
             else:
                 changed.append(source)
@@ -121,6 +124,14 @@ class Survey(Struct, frozen=True):
         document = digest.packed_document if self.with_documents else b""
         requests = digest.packed_requests if self.reading.with_requests else b""
         return replace(digest, packed_document=document, packed_requests=requests)
+
+
+def _is_side_file(found: Found, cached: Examined | None) -> bool:
+    """Of a known log only its own harness is asked, since importing them all is a third of a warm audit."""
+    if cached and cached.digests and not found.named:
+        name = cached.digests[0].harness  # a scrubbed log may be of a harness that we do not know
+        return name in NAMES and harness(name).is_side_file(Path(found.path).absolute())
+    return is_side_file(found)
 
 
 def _fullest_first(entry: Entry) -> tuple[int, float, bool, int, str]:

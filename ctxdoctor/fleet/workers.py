@@ -15,10 +15,10 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import ParamSpec, TypeVar
 
+from ctxdoctor.fleet import RARELY
+
 P = ParamSpec("P")
 T = TypeVar("T")
-
-RARELY = 200_000  # allocations between collections; a log's events hold no cycles
 
 
 class WorkerDiedError(Exception):

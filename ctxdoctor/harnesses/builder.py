@@ -1,5 +1,7 @@
 """Collects one session's events for a reader, measuring each text once and then dropping it."""
 
+import sys
+from array import array
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
@@ -31,10 +33,18 @@ SAMPLE = 400_000  # characters tokenized of one text; the rest is taken to be al
 TOKENIZING_BUDGET = 3_000_000  # characters in one session, about half a second
 HELD_TEXTS = 512  # in a log with no usage, texts would otherwise pile up
 LATEST_TIME = 4_102_444_800  # the year 2100
+_SHORT = [Size(length, length) for length in range(4_096)]
+
+
+def plain_size(length: int) -> Size:
+    """Of ASCII text. Most texts are short, and sharing their sizes saves memory in a long session."""
+    return _SHORT[length] if 0 <= length < len(_SHORT) else Size(length, length)
 
 
 def measure(text: str, images: int = 0, image_bytes: int = 0, tokens: int | None = None) -> Size:
     chars = len(text)
+    if text.isascii() and tokens is None and not (images or image_bytes):
+        return plain_size(chars)
     return Size(chars if text.isascii() else len(text.encode(errors="replace")), chars, tokens, images, image_bytes)
 
 
@@ -68,7 +78,7 @@ class SessionBuilder:
         self.live: dict[int, None] = {}  # ids of the history as it stands, in order
         self._log = log
         self._files = {SourceFile(str(log.path), table): 0}
-        self._positions: list[int] = []  # of each item in `events`
+        self._positions = array("q")  # of each item in `events`
         self._message: int | None = None
         self._calls: dict[str, tuple[int, str | None]] = {}
         self._setup: Setup | None = None
@@ -121,7 +131,7 @@ class SessionBuilder:
         number = len(self._positions)
         pair = None
         if call is not None:
-            pair, tool = self._calls.setdefault(call, (len(self._calls), tool))
+            pair, tool = self._calls.setdefault(call, (len(self._calls), tool and sys.intern(tool)))
         if not joins or self._message is None:
             self._message = number
         size = size or measure(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctxdoctor.harnesses.builder import measure
+from ctxdoctor.harnesses.builder import measure, plain_size
 from ctxdoctor.harnesses.claude_code.records import Attachment, ContentBlock, Part, Source
 from ctxdoctor.model.events import Size
 
@@ -27,13 +27,15 @@ def flatten(content: str | Sequence[Part | ContentBlock] | Part | None) -> tuple
     images = [len(part.source.data) for part in content if isinstance(part.source, Source)]
     schemas = sum([LOADED_SCHEMA for part in content if part.type == "tool_reference"])
     size = measure(text)
+    if not (images or schemas):
+        return text, size
     return text, Size(size.bytes + schemas, size.chars + schemas, None, len(images), sum(images))
 
 
 def thinking_size(block: ContentBlock) -> Size:
     """The text is often a summary or left out, but the signature is all of it, encrypted and in base64."""
     length = max(len(block.thinking), (len(block.signature) + len(block.data)) * 3 // 4 - SIGNATURE_HEADER)
-    return Size(length, length)
+    return plain_size(length)
 
 
 def unrendered_size(attachment: Attachment) -> Size | None:

@@ -19,7 +19,8 @@ class History:
 
     def __init__(self, builder: SessionBuilder) -> None:
         self.step = FIRST
-        self.step_of: dict[str | None, int] = {}  # by a row's uuid
+        # By a row's uuid. As text it would be the size of an Item and lie among them, where freeing it frees no page.
+        self.step_of: dict[bytes, int] = {}
         self.items: list[int] = []  # of the current step
         self.reasoning: list[int] = []  # since the last prompt
         self.edited = False  # for the caller to reset
@@ -35,15 +36,15 @@ class History:
 
     def open(self, parent_uuid: str | None, where: Where) -> None:
         """Starts a step under the given row. If that is not in the newest step, the user went back."""
-        target = ROOT if parent_uuid is None else self.step_of.get(parent_uuid, self.step)
+        target = ROOT if parent_uuid is None else self.step_of.get(parent_uuid.encode(), self.step)
         if target != self.step:
             self._branch(target, where)
         self._begin(target, [])
 
     def compact(self, metadata: CompactMetadata, where: Where) -> None:
-        uuids = (metadata.preservedMessages and metadata.preservedMessages.uuids) or []
+        uuids = [uuid.encode() for uuid in (metadata.preservedMessages and metadata.preservedMessages.uuids) or []]
         steps = {self.step_of[uuid] for uuid in uuids if uuid in self.step_of}
-        head = metadata.preservedSegment and metadata.preservedSegment.headUuid
+        head = ((metadata.preservedSegment and metadata.preservedSegment.headUuid) or "").encode()
         if head and not steps and head in self.step_of:
             steps = set(self._ancestry(self.step, self.step_of[head] - 1))
         kept = [item for step in sorted(steps) for item in self._steps[step][1] if item in self._builder.live]

@@ -1,10 +1,10 @@
 """One reply, which a transcript spreads over a row for each block."""
 
-from ctxdoctor.harnesses.builder import SessionBuilder, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder, plain_size, usage_of
 from ctxdoctor.harnesses.claude_code.content import thinking_size
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import ContentBlock, Message, Record, Tokens
-from ctxdoctor.model.events import Finish, Size, Usage, Where
+from ctxdoctor.model.events import Finish, Usage, Where
 
 LARGEST_PLACEHOLDER = 40  # output_tokens as a stream opens; no tool call is that short
 MOST_BYTES_PER_TOKEN = 8
@@ -56,7 +56,7 @@ class Reply(Record):
         joins = False
         for where, block in self.blocks:
             if block.type == "tool_use":
-                size = Size(len(block.input), len(block.input))
+                size = plain_size(len(block.input))
                 item = builder.item("tool-call", "", where, tool=block.name, call=block.id, joins=joins, size=size)
             elif block.type in ("thinking", "redacted_thinking"):
                 item = builder.item("reasoning", "", where, joins=joins, size=thinking_size(block))

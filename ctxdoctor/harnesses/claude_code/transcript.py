@@ -79,7 +79,7 @@ class Transcript:
         handlers, history, step_of = main.handlers, main.history, main.history.step_of
         last = None
         for number, row in rows:
-            kind, uuid = row.type, row.uuid
+            kind, uuid = row.type, row.uuid.encode() if row.uuid else b""
             if kind not in CONVERSATION:
                 if kind in handlers:
                     handlers[kind](row, number)
