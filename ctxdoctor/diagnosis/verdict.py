@@ -11,7 +11,8 @@ from ctxdoctor.rules.common import quoted
 
 NO_ANSWER = 16  # tokens; a reply cut off within them says nothing
 ENDS_EVERY_REQUEST = ("orphaned-tool-pair", "output-cap-rejected")
-WORK_LOST = ("truncated-reply", "premature-compaction")
+NO_RISK = {"truncated-reply": "A REPLY WAS CUT OFF", "premature-compaction": "COMPACTED TOO EARLY"}
+LASTING = ("silent-truncation", "fixed-overhead")
 MOST_OTHER_ERRORS = 2
 
 
@@ -26,7 +27,7 @@ def status_of(timeline: Timeline, findings: Sequence[Finding]) -> Status:
         return "failed"
     attempt = timeline.attempts[-1] if timeline.attempts else None
     unresolved = attempt and attempt.compaction.reason != "manual" and (attempt.failed or attempt.still_over)
-    return "at-risk" if unresolved or findings[0].code == "silent-truncation" else "recovered"
+    return "at-risk" if unresolved or findings[0].code in LASTING else "recovered"
 
 
 def state_of(
@@ -43,7 +44,7 @@ def state_of(
     if status == "at-risk":
         if any(f.code == "failed-compaction" and f.severity == "error" for f in findings):
             return "RUNNING, BUT COMPACTION IS FAILING"
-        return "WORK WAS LOST" if findings[0].code in WORK_LOST else "AT RISK"
+        return NO_RISK.get(findings[0].code, "AT RISK")
     if not timeline.rows:
         return "NOTHING TO JUDGE"
     return "NO CONTEXT TROUBLE IN WHAT COULD BE READ" if timeline.header.damage.lost else "NO CONTEXT TROUBLE"

@@ -46,9 +46,10 @@ def patches_of(changes: Iterable[Change]) -> tuple[Patch, ...]:
     patches = []
     for (file, syntax), group in groupby(sorted(changes, key=_place), _place):
         document: Any = None
-        for change in group:
-            for name, value in (*change.knob.companions, (change.knob.path[-1], change.value)):
-                document = _merged(document, (*change.knob.path[:-1], name), value)
+        own = list(group)
+        companions = [((*c.knob.path[:-1], name), value) for c in own for name, value in c.knob.companions]
+        for path, value in (*companions, *((c.knob.path, c.value) for c in own)):  # so that a change overrides one
+            document = _merged(document, path, value)
         patches.append(Patch(file, syntax, _written(document, syntax)))
     return tuple(patches)
 

@@ -3,7 +3,7 @@
 from ctxdoctor.model.diagnosis import Prescription, Rescue
 from ctxdoctor.model.events import Item, Size
 from ctxdoctor.model.policy import Policy
-from ctxdoctor.model.timeline import Row, Sized
+from ctxdoctor.model.timeline import Attempt, Row, Sized
 from ctxdoctor.model.wording import about, capital, sentences
 from ctxdoctor.prescribe.advice import NARROWER_TASK
 from ctxdoctor.prescribe.trial import Trial
@@ -87,6 +87,9 @@ def _summary_is_refused(trial: Trial, policy: Policy, prompt: int) -> bool:
     """A harness trims a summary request only after a refusal that it recognises."""
     timeline, last = trial.timeline, trial.timeline.rows[-1]
     error = last.request.error
+    too_long = (isinstance(f, Attempt) and f.compaction.failure == "too-long" for f in timeline.closing_failures)
+    if policy.trims_summary_request and any(too_long):  # the log shows that trimming did not happen, or did not help
+        return True
     if not (policy.trims_summary_request and last.outcome == "rejected" and error):
         return False
     if last.request.called_overflow is not False or policy.calls_overflow(error.phrase or "", error.status):

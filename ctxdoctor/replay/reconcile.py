@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import Compaction
+from ctxdoctor.model.events import Block, Compaction
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, TRIGGER, WINDOW, Setting, Settings
 from ctxdoctor.model.policy import Policy
 from ctxdoctor.replay.provider import SAME_WINDOW
@@ -119,23 +119,22 @@ def _check_switch(stretch: Stretch, state: Reconciled) -> None:
     if policy.limits.auto_compaction is False and ran:
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: True}, "estimate"))
         state.notes.append("The config switches automatic compaction off, but it ran, so it was on at the time.")
-    elif policy.limits.auto_compaction and not any(stretch.tried()) and _never_recovered(stretch, state):
+    elif policy.limits.auto_compaction and not any(stretch.tried()) and _stood_by(stretch, state):
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: False}, "estimate"))
         state.notes.append(
-            f"{policy.title} recognised the refusal and tried no compaction, so automatic compaction was off "
-            "at the time."
+            f"{policy.title} tried no compaction even when it failed, so that was switched off at the time."
         )
 
 
-def _never_recovered(stretch: Stretch, state: Reconciled) -> bool:
-    """One refusal alone proves little, since the log may have been copied just before the compaction."""
+def _stood_by(stretch: Stretch, state: Reconciled) -> bool:
+    """Whether it met a failure that it always compacts for. One refusal alone proves little: the log may end there."""
     policy = state.policy
-    if not (policy.recovers and policy.logs_failed_compactions) or policy.recovers_when_off:
+    if not policy.logs_failed_compactions or policy.recovers_when_off:
         return False
-    requests = (sent.request for sent in stretch.sent())
-    turns = {
-        request.turn for request in requests if request.refused and request.called_overflow and not request.inferred
-    }
+    if policy.limits.trigger and any(isinstance(step, Block) for step in stretch.steps) and any(_late(stretch, policy)):
+        return True
+    requests = (sent.request for sent in stretch.sent() if policy.recovers)
+    turns = {r.turn for r in requests if r.refused and r.called_overflow and not r.inferred}
     switched_on_since = bool(state.dropped) and AUTO_COMPACTION in policy.settings
     return len(turns) > 1 or (bool(turns) and (switched_on_since or any(_late(stretch, policy))))
 
@@ -217,7 +216,8 @@ def _failed_unseen(stretch: Stretch, policy: Policy) -> bool:
 
 
 def _add_unseen_attempts(stretch: Stretch, policy: Policy) -> None:
-    late = {id(sent) for sent in _late(stretch, policy)}
+    # While all of the history fits the kept tail there is nothing to cut, and no attempt.
+    late = {id(sent) for sent in _late(stretch, policy) if not 0 < sent.meter.total <= (policy.limits.keep or 0)}
     steps, stretch.steps = stretch.steps, []
     for step in steps:
         if isinstance(step, Sent) and id(step) in late and not (stretch.steps and isinstance(stretch.steps[-1], Tried)):

@@ -48,7 +48,9 @@ def _without_usage(timeline: Timeline) -> Hit | None:
     name = rows[0].regime.policy.title
     refused = [row for row in overflows(timeline) if mostly and not row.meter.counted and row.measured]
     result = (
-        f"The provider refused a request that it put at {about(refused[0].measured or 0)} tokens." if refused else ""
+        f"The provider refused a request that {name} put at {about(refused[0].measured or 0)} tokens."
+        if refused
+        else ""
     )
     return Hit(
         "error" if refused else "warning" if mostly else "note",

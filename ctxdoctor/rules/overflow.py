@@ -45,7 +45,7 @@ def check(timeline: Timeline) -> Hit | None:
 
 def _follows_no_error(timeline: Timeline, attempt: Attempt) -> bool:
     before = timeline.row(attempt.n - 1)
-    return before is not None and before.outcome == "ok"
+    return before is not None and before.outcome == "ok" and before.request.finish != "length"
 
 
 def _without_a_row(timeline: Timeline) -> Hit | None:

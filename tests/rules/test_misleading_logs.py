@@ -1,8 +1,13 @@
 """Sessions whose counts, errors or config invite a wrong verdict."""
 
+import json
+
 import pytest
 
-from ctxdoctor.model.events import Usage
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.model.events import Route, Setup, Usage
+from ctxdoctor.model.figures import Settings
+from ctxdoctor.prescribe.patches import changes_of, patches_of
 from ctxdoctor.refusals import decode
 from tests.stories import Story, codes, finding
 
@@ -107,3 +112,34 @@ def test_a_low_trigger_is_offered_where_declaring_a_small_window_would_leave_no_
     story = Story("qwen-code@0.24.4", fixed=26_000, window=262_144, max_output=4_000).grow(50_500, by=4_000)
     (change,) = story.refuse(50_000).diagnose().prescription.changes
     assert change.knob.name == "autoCompactThreshold"
+
+
+def test_a_block_with_no_attempt_before_it_shows_that_compaction_was_off():
+    diagnosis = Story("claude-code@2.1.358", window=200_000).grow(176_000, by=3_000).answer().block().diagnose()
+    assert (codes(diagnosis)[0], diagnosis.findings[0].certainty) == ("compaction-off", "inferred")
+
+
+def test_a_recovery_from_a_cut_off_reply_is_no_refusal():
+    story = Story("pi@1.10.0", window=64_000, max_output=8_000).grow(21_000).answer("length")
+    assert "overflow" not in codes(story.compact("recovery", inferred="pi set the reply aside").answer().diagnose())
+
+
+def test_no_attempt_is_invented_while_there_is_nothing_to_cut():
+    story = Story("pi@1.10.0", fixed=15_000, window=32_768, max_output=4_000).grow(24_000, by=2_000).answer()
+    assert story.diagnose().timeline.attempts == ()
+
+
+def test_a_summary_that_was_too_long_though_trimmed_is_not_cured_by_a_restart():
+    story = Story("codex@0.177.3", window=64_000).grow(20_000).answer().ask().grow(56_000).step(7_000)
+    story.compact(failure="too-long", error=decode("400 maximum context length is 60000 tokens"))
+    assert story.diagnose().rescue.way not in ("fix", "compact")
+
+
+def test_a_key_that_must_stand_beside_a_change_yields_to_another_change():
+    setup = Setup("opencode@1.19.5", Route("gateway", "model"))
+    knobs = {knob.key: knob for knob in find_policy(setup.policy, Settings(), setup.route).knobs(setup)}
+    (patch,) = patches_of(changes_of({knobs["max_output"]: 16_000, knobs["window"]: 44_000}, setup))
+    assert json.loads(patch.text)["provider"]["gateway"]["models"]["model"]["limit"] == {
+        "output": 16_000,
+        "context": 44_000,
+    }
