@@ -119,6 +119,7 @@ class _Reader:
         self._last_route = self._route
         self._in_turn = False  # a tool result is waiting for the next request
         self._recovery: Compaction | None = None  # what to record if the recovery under way writes nothing
+        self._remedy: tuple[int, Compaction] | None = None  # what followed a refusal, until the next prompt or request
 
     def _fork_time(self) -> float | None:
         """Entries older than this are copies, whose requests belong to the session that they were copied from."""
@@ -137,7 +138,7 @@ class _Reader:
         if entry.type not in ("compaction", "context_edit"):
             self._end_recovery()
         if self._tree.enter(names, parent, where):
-            self._last, self._in_turn = None, False
+            self._last, self._in_turn, self._remedy = None, False, None
         time = epoch(entry.timestamp)
         copied = bool(self._forked and time and time < self._forked)
         if copied:
@@ -164,7 +165,7 @@ class _Reader:
 
     def _input(self, message: Message, where: Where) -> None:
         if message.role == "user":
-            self._last, self._in_turn = None, False
+            self._last, self._in_turn, self._remedy = None, False, None
             self._history.prompt(message, where)
         elif message.role == "toolResult":
             self._in_turn = True
@@ -225,6 +226,16 @@ class _Reader:
         self._last = self._builder.add(request), request
         self._last_id, self._last_tokens, self._last_route = entry_id, message.usage or Tokens(), self._route
         self._in_turn = False
+        if self._remedy:  # only pi's own recovery retries unprompted, whatever the config says today, and only once
+            position, compaction = self._remedy
+            self._builder.events[position], self._remedy = replace(compaction, reason="recovery"), None
+        elif request.called_overflow and policy.limits.auto_compaction and not self._marks_recovery:
+            because = "pi compacts after an error that it takes for an overflow, and no compaction followed"
+            self._recovery = Compaction(request.turn, where, time, "recovery", "unknown", inferred=because)
+
+    @property
+    def _marks_recovery(self) -> bool:
+        return version_key(self._version) >= version_key(versions.SYSTEM_MESSAGES)
 
     def _begin_recovery(self, edit: Entry, where: Where, time: float | None) -> None:
         """pi hides the reply before it compacts and retries. It does so too for a plain retry after other errors."""
@@ -233,7 +244,8 @@ class _Reader:
         position, request = self._last
         if request.finish == "length":
             self._amend(position, replace(request, reply_lost=True))
-        if request.called_overflow or request.finish == "length":
+        # pi sets a cut-off reply aside however small the history is, and then finds nothing to summarise.
+        if request.called_overflow or (request.finish == "length" and self._history.can_shrink(self._policy(where))):
             because = "pi set the failed reply aside to compact and retry, and no compaction followed"
             self._recovery = Compaction(self._builder.turn, where, time, "recovery", "unknown", inferred=because)
 
@@ -244,12 +256,14 @@ class _Reader:
 
     def _compaction(self, entry: Entry, where: Where, time: float | None) -> None:
         policy = self._policy(where)
-        if self._route == self._last_route:
+        if self._route == self._last_route and policy.limits.auto_compaction:
             self._relabel_last_answer(value_of(policy.limits.window))
         before = entry.tokens_before if 0 < (entry.tokens_before or 0) <= LARGEST_COUNT else None
         reason = self._reason(policy, before or 0)
-        usage = _usage(entry.usage)
-        self._builder.add(Compaction(self._builder.turn, where, time, reason, usage=usage, estimate=before))
+        compaction = Compaction(self._builder.turn, where, time, reason, usage=_usage(entry.usage), estimate=before)
+        position = self._builder.add(compaction)
+        if self._last and self._last[1].finish == "error" and self._last[1].called_overflow:
+            self._remedy = position, compaction
         self._recovery = self._last = None
         self._in_turn = False
 
@@ -270,15 +284,17 @@ class _Reader:
 
     def _reason(self, policy: Policy, before: int) -> CompactionReason:
         request = self._last[1] if self._last else Request()
-        if self._recovery or request.called_overflow:
+        if self._recovery or (request.called_overflow and policy.limits.auto_compaction):
             return "recovery"
         # /compact aborts the turn first, so only pi itself compacts between a result and the next request.
         if self._in_turn and version_key(self._version) >= version_key(versions.CHECKS_MID_TURN):
             return "auto"
+        if not policy.limits.auto_compaction:
+            return "manual"
         if policy.limits.trigger is None:
             return "unknown"
         counted = request.usage.prompt + request.usage.output if request.usage else 0
-        return "auto" if policy.limits.auto_compaction and policy.compacts(Meter.at(max(before, counted))) else "manual"
+        return "auto" if policy.compacts(Meter.at(max(before, counted))) else "manual"
 
     def finish(self) -> Session:
         self._end_recovery()

@@ -216,6 +216,63 @@ def test_the_reason_for_a_compaction_after_an_answer(home, prompt, limits, reaso
     assert ("assistant", 200) in history(session)
 
 
+@pytest.mark.parametrize("new", [False, True])
+def test_a_compaction_after_a_refusal_is_the_users_while_compaction_is_off(home, new):
+    configure(home, {"enabled": False}, contextWindow=65_536)
+    log = PiLog(new=new)
+    kept = log.turn(1_000)
+    log.user()
+    log.error(TOO_LONG)
+    log.user()
+    log.error(TOO_LONG)
+    log.compact(kept)
+    log.turn()
+    assert [(c.reason, c.failure) for c in of(Compaction, read(log.save(home)))] == [("manual", None)]
+
+
+def test_an_answer_over_the_window_is_not_relabelled_while_compaction_is_off(home):
+    configure(home, {"enabled": False}, contextWindow=65_536)
+    log = PiLog(new=False)
+    kept = log.user()
+    log.answer(prompt=70_000)
+    log.compact(kept)
+    session = read(log.save(home))
+    assert (of(Request, session)[0].called_overflow, of(Compaction, session)[0].reason) == (None, "manual")
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_a_retry_with_no_prompt_shows_a_recovery_and_gets_no_second_one(home, enabled):
+    configure(home, {"enabled": enabled}, contextWindow=65_536)
+    log = PiLog(new=False)
+    kept = log.user()
+    log.error(TOO_LONG)
+    log.compact(kept)
+    log.error(TOO_LONG)
+    assert [(c.reason, c.failure) for c in of(Compaction, read(log.save(home)))] == [("recovery", None)]
+
+
+@pytest.mark.parametrize(("words", "failures"), [(TOO_LONG, 2), ("Context size has been exceeded.", 0)])
+def test_old_pi_failed_to_compact_where_nothing_follows_a_refusal_that_it_knows(home, words, failures):
+    log = PiLog(new=False)
+    for _ in range(2):
+        log.user()
+        log.error(words)
+    found = [(c.reason, c.failure, bool(c.inferred)) for c in of(Compaction, read(log.save(home)))]
+    assert found == [("recovery", "unknown", True)] * failures
+
+
+@pytest.mark.parametrize(("chars", "failures"), [(70_000, []), (90_000, ["unknown"])])
+def test_a_cut_off_reply_makes_a_compaction_due_only_if_there_is_something_to_cut(home, chars, failures):
+    log = PiLog()
+    log.user()
+    log.step(chars)
+    log.edit(log.answer("length"))
+    log.user()
+    session = read(log.save(home))
+    assert [c.failure for c in of(Compaction, session)] == failures
+    assert of(Request, session)[-1].reply_lost
+
+
 def test_an_answer_from_before_a_switch_is_not_judged_by_the_new_window(home):
     configure(home)
     log = PiLog(new=False)
