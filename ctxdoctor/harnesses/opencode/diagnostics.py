@@ -1,4 +1,4 @@
-"""The diagnostic log beside a 2.x store: the only record of a refusal that was recovered from, and of upgrades."""
+"""The diagnostic log beside a store: the only record of upgrades, and of a recovered refusal's words."""
 
 import re
 from bisect import bisect_left, bisect_right, insort
@@ -16,6 +16,7 @@ from ctxdoctor.model.errors import UnreadableError
 
 RECOVERED = b'"provider rejected the request as too long; compacting"'
 STARTED = b'"cli starting"'
+FAILED_STEP = b" level=ERROR "  # 1.x names the message that a failed request left empty
 _FIELD = re.compile(rb'(?<!\S)([\w.]++)=("(?:[^"\\]|\\.)*+"|\S*)')
 _STRING = Decoder(str)
 
@@ -28,11 +29,18 @@ class Recovery(NamedTuple):
     text: str
 
 
+class FailedStep(NamedTuple):
+    path: Path
+    line: int
+    text: str
+
+
 class Diagnostics:
     """All sessions share one log, so it is read once for a store."""
 
     def __init__(self, log: LogFile, data_folder: Path | None) -> None:
         self._recoveries: dict[str | None, list[Recovery]] = {}
+        self.failed_steps: dict[str | None, FailedStep] = {}  # by message id
         self._servers: list[tuple[float, str]] = []
         self._begins: float | None = None
         for path in log.listing(data_folder / "log", "opencode.log*") if data_folder else ():
@@ -45,7 +53,7 @@ class Diagnostics:
     def _read(self, source: LogFile) -> None:
         dated = False
         for number, line in source.lines():
-            if dated and RECOVERED not in line and STARTED not in line:
+            if dated and RECOVERED not in line and STARTED not in line and FAILED_STEP not in line:
                 continue
             pairs = _FIELD.findall(line)
             fields = {key.decode(): _unquoted(value) for key, value in pairs}  # of the two `message` keys, the last
@@ -58,6 +66,8 @@ class Diagnostics:
                 model = Model(fields.get("model.providerID"), fields.get("model.id"))
                 recovery = Recovery(time, source.path, number, model, fields["message"])
                 insort(self._recoveries.setdefault(fields.get("sessionID"), []), recovery, key=lambda r: r.time)
+            elif event == b"process" and {"messageID", "error"} <= fields.keys():
+                self.failed_steps[fields["messageID"]] = FailedStep(source.path, number, fields["error"])
             elif event == STARTED and fields.get("args", "").startswith('["serve"'):
                 # Requests are made by the server, which can be older than the command that talks to it.
                 insort(self._servers, (time, fields.get("version", "")))

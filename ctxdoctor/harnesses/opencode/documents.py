@@ -59,12 +59,12 @@ def read_export(log: LogFile) -> Session:
     info = log.tally.parse(raw_info, SESSION_INFO) or SessionInfo()
     home = _home_of_export(log.path, info.folder)
     transcript = Transcript(log, "messages", info, ConfigFinder(log, home, Catalogue(log, home)).configs(info.folder))
+    diagnostics = Diagnostics(log, home / DATA_FOLDER if home else None)
     log.tally.records += len(entries)
     if any((Tally().parse(entry, EXPORTED) or Exported()).info for entry in entries[:8]):
-        OldMessages(transcript).read(_exported_old_messages(log.tally, entries))
+        OldMessages(transcript, diagnostics).read(_exported_old_messages(log.tally, entries))
     else:
         parsed = ((log.tally.parse(entry, MESSAGE, n), Where(n)) for n, entry in enumerate(entries, 1))
-        diagnostics = Diagnostics(log, home / DATA_FOLDER if home else None)
         Messages(transcript, diagnostics, Exact2.checked[-1]).read(Row.of(m, where) for m, where in parsed if m)
     return transcript.finish()
 
@@ -105,7 +105,7 @@ def read_session_file(log: LogFile) -> Session:
     home = home_around(storage.parent)
     transcript = Transcript(log, None, info, ConfigFinder(log, home, Catalogue(log, home)).configs(info.folder))
     log.tally.records += 1
-    OldMessages(transcript).read(_filed_messages(log, storage, transcript))
+    OldMessages(transcript, Diagnostics(log, None)).read(_filed_messages(log, storage, transcript))
     return transcript.finish()
 
 

@@ -41,7 +41,7 @@ def read_store(log: LogFile) -> Iterator[Session]:
     new = {}
     if log.tables >= NEW_TABLES:
         new = _sessions(log, f"SELECT {_SESSION_COLUMNS}, fork_session_id FROM session_v2")
-    diagnostics = Diagnostics(log, data_folder if new else None)
+    diagnostics = Diagnostics(log, data_folder)
     finder = ConfigFinder(log, home, Catalogue(log, home))
     shared_problems = log.tally.problems
     for session_id, info in (old | new).items():
@@ -49,7 +49,7 @@ def read_store(log: LogFile) -> Iterator[Session]:
         table = "session_message" if session_id in new else "message"
         transcript = Transcript(log, table, info, finder.configs(info.folder))
         if session_id in old:
-            OldMessages(transcript).read(_old_messages(log, transcript))
+            OldMessages(transcript, diagnostics).read(_old_messages(log, transcript))
         if session_id in new:
             # The old rows are the better record of migrated turns: the copies lose refusals and failed compactions.
             after = _end_of_migration(log, transcript) if session_id in old else -1

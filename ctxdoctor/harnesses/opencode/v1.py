@@ -5,6 +5,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ctxdoctor.harnesses.builder import epoch
+from ctxdoctor.harnesses.opencode.diagnostics import Diagnostics
 from ctxdoctor.harnesses.opencode.policy import Recovering1
 from ctxdoctor.harnesses.opencode.records import Content, Model, OldError, OldErrorData, OldInfo, Part, created
 from ctxdoctor.harnesses.opencode.transcript import FINISHES, Transcript, refusal, seconds, usage
@@ -15,7 +16,7 @@ KNOWN_PARTS = frozenset(
     {"text", "reasoning", "tool", "file", "compaction", "step-start", "step-finish"}
     | {"snapshot", "patch", "agent", "subtask", "retry"}
 )
-UNWORDED = "A refusal that OpenCode 1.x recovered from is logged without the provider's words or numbers."
+UNWORDED = "The store has no words or numbers for a refusal that OpenCode 1.x recovered from; it may be an HTTP 413."
 
 
 class OldMessage(NamedTuple):
@@ -34,8 +35,9 @@ class OldMessage(NamedTuple):
 class OldMessages:
     """A compaction is three messages: a user's that asks for it, the summary, and a made-up one to go on with."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: Transcript, diagnostics: Diagnostics) -> None:
         self._transcript = transcript
+        self._diagnostics = diagnostics
         self._builder = transcript.builder
         self._version = transcript.info.version or Recovering1.checked[-1]
         self._asked = Part()  # the latest request for a compaction; after a failure, later summaries still answer it
@@ -93,12 +95,7 @@ class OldMessages:
         answered = info.error is None and message.part("step-finish") is not None
         if not (counted or answered or info.error):
             asked = following.part("compaction")
-            if not (asked and asked.overflow):
-                return None
-            self._transcript.blind_spots[UNWORDED] = None
-            why = "it got no answer, and OpenCode marked the compaction after it as caused by an overflow"
-            error = Refusal("overflow")
-            return Request(turn, message.where, time, finish="error", error=error, called_overflow=True, inferred=why)
+            return self._recovered(message, time) if asked and asked.overflow else None
         failed = _refusal(info.error) if name not in (ABORTED, CUT_OFF) else None
         finish = FINISHES.get("length" if name == CUT_OFF else "error" if failed else info.finish, "unknown")
         return Request(
@@ -113,6 +110,17 @@ class OldMessages:
             seconds=seconds(info.time),
         )
 
+    def _recovered(self, message: OldMessage, time: float | None) -> Request:
+        """The store keeps no error for it. The diagnostic log may, though it can lose a short run's lines."""
+        turn, step = self._builder.turn, self._diagnostics.failed_steps.get(message.info.id)
+        if step and (error := refusal(step.text, None, None)).kind != "other":
+            where = Where(step.line, self._builder.file(step.path))
+            return Request(turn, where, time, finish="error", error=error, called_overflow=True)
+        self._transcript.blind_spots[UNWORDED] = None
+        why = "it got no answer, and OpenCode marked the compaction after it as caused by an overflow"
+        error = Refusal("overflow")
+        return Request(turn, message.where, time, finish="error", error=error, called_overflow=True, inferred=why)
+
     def _summary(self, message: OldMessage, copied: bool) -> None:
         info = message.info
         text = "".join(part.text or "" for part, _ in message.parts if part.type == "text")
@@ -125,7 +133,7 @@ class OldMessages:
         elif not info.finish:
             failure = "unfinished"
         if not copied:
-            self._builder.add(self._compaction(message, failure or (None if text.strip() else "empty")))
+            self._builder.add(self._compaction(message, failure))
         if failure is None:  # OpenCode 1.x adopts any summary that ended, even an empty one
             self._transcript.summarise(text, self._asked.tail_start_id, message.where, as_text=False)
             self._resumes = bool(self._asked.overflow)

@@ -10,7 +10,7 @@ from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.opencode import HARNESS
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Compaction, HistoryEdit, Item, Request, Route, Setup, Usage
-from fixtures.text import START, filler, json_lines, save
+from fixtures.text import START, filler, iso, json_lines, save
 from fixtures.writers.opencode import DATA, NewSession, OldSession, picture, start_line, store
 
 TOO_LONG = "This model's maximum context length is 65536 tokens. However, your messages resulted in 70000 tokens."
@@ -201,6 +201,39 @@ def test_a_failed_recovery_follows_the_refusal_that_is_stored_after_it(stored):
     written.add("compaction", status="failed", reason="auto", error=error)
     written.fail(TOO_LONG)
     assert outcomes(stored(written)[0])[2:] == ["overflow", ("recovery", "empty")]
+
+
+@pytest.mark.parametrize(
+    ("text", "same_message", "expected"),
+    [
+        (TOO_LONG, True, ("overflow", 65_536, False)),
+        ("Request Entity Too Large", True, ("payload", None, False)),
+        ("Provider returned error", True, ("overflow", None, True)),
+        (TOO_LONG, False, ("overflow", None, True)),
+    ],
+)
+def test_a_1x_recovery_takes_its_words_from_the_diagnostic_log(home, stored, text, same_message, expected):
+    written = OldSession("old", "1.19.5")
+    other = written.user("Go on")
+    empty = written.assistant()
+    written.asks({"type": "compaction", "auto": True, "overflow": True})
+    written.answer(900, summary=True)
+    step = f"run=1 message=process session.id={written.id} messageID={(empty if same_message else other)['info']['id']}"
+    stamp = f"timestamp={iso(START)}"
+    save(home / LOG, f"{stamp} level=INFO {step}\n{stamp} level=ERROR {step} error={json.dumps(text)}\n")
+    (request,) = of(stored(written)[0], Request)
+    assert (request.error.kind, request.error.window, bool(request.inferred)) == expected
+
+
+def test_an_empty_1x_summary_is_kept_and_so_did_not_fail(stored):
+    written = OldSession("old", "1.1.65")
+    written.user("Go on")
+    written.answer(40_000)
+    written.asks({"type": "compaction", "auto": True})
+    written.reply(35_000, {"type": "text", "text": ""}, "stop", 0, summary=True)
+    (session,) = stored(written)
+    assert outcomes(session) == [40_000, ("auto", None)]
+    assert [(edit.reason, edit.live) for edit in of(session, HistoryEdit)] == [("compaction", ())]
 
 
 def test_a_fork_keeps_the_history_and_not_the_requests(stored):
