@@ -58,48 +58,49 @@ class Workers(ThreadPoolExecutor):
             process.join()
 
     def _call(self, job: Callable[[], T]) -> T:
-        pipe = getattr(self._own, "pipe", None) or self._start()
+        jobs, answers = getattr(self._own, "pipes", None) or self._start()
         result: T
         try:
-            pipe.send(job)
-            result, error = pipe.recv()
+            jobs.send(job)
+            result, error = answers.recv()
         except (EOFError, OSError):
-            self._own.pipe = None
+            self._own.pipes = None
             raise WorkerDiedError from None
         if error:
             raise error
         return result
 
-    def _start(self) -> Connection:
+    def _start(self) -> tuple[Connection, Connection]:
         context = multiprocessing.get_context("spawn")  # a fork deadlocks once polars has run
-        pipe, theirs = context.Pipe()
-        with self._starting, theirs:
+        # One pipe each way, because a two-way one is a socket.
+        (their_jobs, jobs), (answers, their_answers) = context.Pipe(duplex=False), context.Pipe(duplex=False)
+        with self._starting, their_jobs, their_answers:
             if self._stopped:
                 raise WorkerStartError
             if sys.platform != "win32":  # the worker inherits the mask, so Ctrl-C cannot catch it while it starts
                 resource_tracker.ensure_running()  # which clears the mask
                 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            process = context.Process(target=_serve, args=(their_jobs, their_answers), daemon=True)
             process.start()
             self._processes.append(process)
         try:
-            pipe.recv()
+            answers.recv()
         except (EOFError, OSError):
             raise WorkerStartError('a worker could not start; a script needs if __name__ == "__main__"') from None
-        self._own.pipe = pipe
-        return pipe
+        self._own.pipes = jobs, answers
+        return jobs, answers
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(jobs: Connection, answers: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(RARELY)
     with suppress(EOFError, OSError):  # the parent is gone
-        pipe.send("ready")
+        answers.send("ready")
         while True:
-            job = pipe.recv()
+            job = jobs.recv()
             answer: tuple[object, Exception | None]
             try:
                 answer = job(), None
             except Exception as error:
                 answer = None, error
-            pipe.send(answer)
+            answers.send(answer)

@@ -73,6 +73,7 @@ _REQUESTED = (
     r"prompt and prediction.{0,50}?received #",
 )
 _STATUS = (
+    r"^([45]\d\d):? ?\{",  # the status in front of a body outranks a code inside it
     r"(?:status(?:[ _]?code)?|http(?: error)?(?:/[\d.]{1,3})?|error(?:[ _]?code)?|code)"
     r" ?[:=(]? ?([45]\d\d)(?![.,]\d|\w| tokens)",
     r"(?:^[<(\[]?|[<\[]|(?:error|failed|exception): )([45]\d\d)(?=$|[>)\]:]| (?!tokens|[>+]))",

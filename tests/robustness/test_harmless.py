@@ -67,7 +67,6 @@ def test_every_input_is_as_it_was_with_nothing_new_beside_it(ran):
     assert after == before
 
 
-@pytest.mark.xfail(strict=True, reason="the two-way pipe to each worker is a pair of local sockets")
 def test_an_audits_workers_open_no_socket(home, tmp_path):
     for name in ("codex", "pi", "qwen-code"):
         SAMPLES[name](home)

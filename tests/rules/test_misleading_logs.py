@@ -143,3 +143,7 @@ def test_a_key_that_must_stand_beside_a_change_yields_to_another_change():
         "output": 16_000,
         "context": 44_000,
     }
+
+
+def test_the_status_in_front_of_a_body_outranks_a_code_inside_it():
+    assert decode('413 {"error": {"message": "nope", "code": 400}}').kind == "payload"

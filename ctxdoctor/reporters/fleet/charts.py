@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 
+from ctxdoctor.reporters.charts import style  # isort: skip - it sets matplotlib up, so it must come first
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -12,7 +14,6 @@ from ctxdoctor.fleet.digest import Digest
 from ctxdoctor.fleet.summary import Summary
 from ctxdoctor.model.findings import Status
 from ctxdoctor.model.wording import counted
-from ctxdoctor.reporters.charts import style
 from ctxdoctor.reporters.fleet import phrases
 
 COLOURS: dict[Status, str] = {"failed": style.RED, "recovered": style.SKY, "at-risk": style.ORANGE}

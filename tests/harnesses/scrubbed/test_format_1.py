@@ -36,7 +36,9 @@ FIELDS = {
     events.Size: "bytes=0 chars=0 tokens images=0 image_bytes=0",
     events.Route: 'provider="" model=""',
     events.Usage: "prompt! output=0 reasoning=0",
-    events.Refusal: 'kind! status window prompt reserve requested phrase="" prompt_is_bound=false output_cap orphaned_pair=false',
+    events.Refusal: (
+        'kind! status window prompt reserve requested phrase="" prompt_is_bound=false output_cap orphaned_pair=false'
+    ),
     events.Declared: "route! window!",
     figures.Setting: 'value! source="config" file line',
 }
