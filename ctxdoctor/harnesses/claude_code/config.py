@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxdoctor.containers.config import Config, first_settings
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK, release
-from ctxdoctor.harnesses.claude_code.policy import COMPACT_WINDOW, NAME, PATHS
+from ctxdoctor.harnesses.claude_code.policy import COMPACT_WINDOW, NAME, PATHS, SWITCHED_BY, SWITCHES
 from ctxdoctor.harnesses.places import Machine, above, project_folder
 from ctxdoctor.model.events import Route, Setup
 from ctxdoctor.model.figures import AUTO_COMPACTION, WINDOW, Setting, Settings
 from ctxdoctor.model.knobs import ConfigPath
 
 _MODEL: tuple[ConfigPath, ...] = (("env", "ANTHROPIC_MODEL"), ("model",))
-_SWITCHES_OFF: tuple[ConfigPath, ...] = (("env", "DISABLE_AUTO_COMPACT"), ("env", "DISABLE_COMPACT"))
 _PROJECT = re.compile(r"-|[A-Za-z]--")  # how a project's path begins once its separators are dashes
 
 
@@ -27,11 +28,7 @@ class UserSettings:
         self._limits = {key: found for key, path in PATHS.items() if (found := self._first(path))}
         if COMPACT_WINDOW not in self._limits and (found := self._first(("autoCompactWindow",))):
             self._limits[COMPACT_WINDOW] = found
-        if switch := self._first(*_SWITCHES_OFF):
-            is_off = Settings({AUTO_COMPACTION: switch}).switch(AUTO_COMPACTION, False)
-            self._limits[AUTO_COMPACTION] = Setting(not is_off, "config", switch.file, switch.line)
-        elif switch := self._first(("autoCompactEnabled",)):
-            self._limits[AUTO_COMPACTION] = switch
+        self._limits |= self._switch()
         # A fix must go where nothing overrides it.
         holders = {setting.file for setting in self._limits.values()}
         usual = str(paths[-1]) if paths else None
@@ -46,6 +43,18 @@ class UserSettings:
             if chosen == model or (name and (chosen == name[0] or release(chosen) == name)):
                 limits[LONG_CONTEXT] = Setting(True, "config", self.model.file, self.model.line)
         return limits
+
+    def _switch(self) -> dict[str, Setting]:
+        """Any one of the switches is enough to turn compaction off."""
+        found: dict[str, Setting] = {}
+        for path in SWITCHES:
+            if switch := self._first(path):
+                disables = path[0] == "env"
+                is_on = Settings({AUTO_COMPACTION: switch}).switch(AUTO_COMPACTION, not disables) != disables
+                found = {AUTO_COMPACTION: replace(switch, value=is_on)}
+                if not is_on:
+                    return found | {SWITCHED_BY: replace(switch, value=str(path[-1]))}
+        return found
 
     def _first(self, *paths: ConfigPath) -> Setting | None:
         return first_settings({"": [(config, path) for path in paths for config in self._files]}).get("")

@@ -1,5 +1,6 @@
 """The rows of one context window, the main session's or a subagent's, as events."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 
@@ -9,7 +10,7 @@ from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.builder import LATEST_TIME, SessionBuilder, epoch, measure
 from ctxdoctor.harnesses.claude_code import models
 from ctxdoctor.harnesses.claude_code.content import flatten, unrendered_size
-from ctxdoctor.harnesses.claude_code.failures import Failures, count
+from ctxdoctor.harnesses.claude_code.failures import Failures, count, refusal_in
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, HttpError, Message, Row
 from ctxdoctor.harnesses.claude_code.reply import Reply
@@ -20,7 +21,7 @@ from ctxdoctor.model.session import Header, Session
 
 SYNTHETIC = "<synthetic>"  # the model of a reply that Claude Code wrote itself
 CLEARED_AT_LEAST = 10_000  # tokens; a smaller fall has other causes, such as a changed set of tools
-COMPACTION_ERROR = "Error during compaction"
+_COMPACT_FAILED = re.compile(r"<local-command-stderr>(?:Error: )?Error during compaction")
 _NOT_PROMPTS = ("<local-command-", "<command-name>", "<bash-", "[Request interrupted")
 
 
@@ -54,6 +55,8 @@ class Conversation:
         self._held: list[tuple[Callable[[Row, int], None], Row, int]] = []
         self._counted: set[str | None] = set()
         self._prompts = (0, 0)  # the last two counts
+        self._peak = 0  # the largest count on this model
+        self._opener: int | None = None  # the size of the prompt that opened this turn, until it is answered
         self._keeps_thinking = False
 
     def begin_turn(self, where: Where, time: float | None) -> None:
@@ -103,7 +106,7 @@ class Conversation:
         where, (usage, finish) = reply.where, reply.outcome()
         if not self.failures.attempts:
             if reply.model != self.setups.model:
-                self._prompts = (0, 0)
+                self._prompts, self._peak = (0, 0), 0
             self.setups.announce(self.builder, reply.model, where)
         if usage and not self.failures.logs_attempts:
             self._notice_clearing(usage, where)
@@ -117,6 +120,11 @@ class Conversation:
         """Older versions empty old tool results and log nothing. Two counts are compared, since one may be a spike."""
         earlier, last = self._prompts
         fall = min(earlier, last) - usage.prompt
+        if self._opener is not None and last:
+            rise = usage.prompt - last - self._opener
+            if CLEARED_AT_LEAST <= self.history.cleared_tokens <= 2 * rise:
+                self.history.restore_results(where)
+        self._opener, self._peak = None, max(self._peak, usage.prompt)
         if self.history.edited:
             self.history.edited, last = False, 0
         elif fall >= CLEARED_AT_LEAST:
@@ -149,8 +157,11 @@ class Conversation:
             self.history.open(row.parentUuid or "", where)
             self.history.add("assistant", text, where, size)
         elif not cut_off:
-            states_status = self.setups.is_reactive or self.failures.logs_attempts
-            self.failures.gave_up(row, text, where, epoch(row.timestamp), states_status=states_status)
+            # A prompt that is smaller than an accepted one cannot be too long, unless a resume has enlarged it.
+            shrunk = self._opener is not None and self._prompts[1] + self._opener < self._peak
+            if shrunk and refusal_in(row.errorDetails or text).kind in ("overflow", "payload"):
+                self.history.restore_results(where)
+            self.failures.gave_up(row, text, where, epoch(row.timestamp), self.setups)
 
     def _user(self, row: Row, number: int) -> None:
         if row.message is None:
@@ -168,11 +179,12 @@ class Conversation:
         if row.isCompactSummary:
             self.history.add("summary", text, where, size)
             return
-        if text.startswith("<local-command-stderr>") and COMPACTION_ERROR in text:
+        if _COMPACT_FAILED.match(text):
             self.failures.compaction_failed(text, where, time, manual=True)
         is_prompt = not text.startswith(_NOT_PROMPTS)
         if is_prompt:
             self.begin_turn(where, time)
+            self._opener = len(text) // 2  # tokens, at the most
         self.history.open(row.parentUuid, where)
         typed = is_prompt and not text.startswith("<task-notification>")
         self.history.add("user" if typed else "notice", text, where, size)
@@ -223,7 +235,7 @@ class Conversation:
     def _local_command(self, row: Row, where: Where, time: float | None) -> None:
         text = bytes(row.content).decode(errors="replace")
         command, outcome = row.commandRun and row.commandRun.command, row.commandOutcome and row.commandOutcome.kind
-        if (command, outcome) == ("compact", "failed") or f"<local-command-stderr>{COMPACTION_ERROR}" in text:
+        if (command, outcome) == ("compact", "failed") or _COMPACT_FAILED.search(text):
             self.flush()
             self.failures.compaction_failed(text, where, time, manual=True)
 

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from ctxdoctor.harnesses.builder import SessionBuilder, usage_of
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, ErrorParams, HttpError, Record, Row
-from ctxdoctor.harnesses.claude_code.sidecar import SummaryCall
+from ctxdoctor.harnesses.claude_code.setups import Setups
+from ctxdoctor.harnesses.claude_code.sidecar import SummaryCall, was_trimmed
 from ctxdoctor.model.events import (
     Block,
     Compaction,
@@ -25,10 +26,12 @@ TOO_LONG = "Prompt is too long"
 TOO_LARGE = "Request too large"
 CONTEXT_LIMIT = "Context limit reached"
 THRASHING = "Autocompact is thrashing"
+NO_SUMMARY = "no assistant message"
 RETRY_MARGIN = 1_000  # what a lowered max_tokens leaves free of the window that the provider stated
 UNSTREAMED_MAX_TOKENS = 21_333
 BECAUSE_LOWERED = "a request went unanswered and was sent again with max_tokens cut to fit"
 BECAUSE_COMPACTED = "a request went unanswered, with no error logged, and an automatic compaction followed"
+BECAUSE_BLOCKED = "Claude Code tries one before it blocks a prompt, unless compaction is switched off"
 BECAUSE_RETRIED = "an error was logged for a request that was not a main one"
 
 _STATUS = re.compile(r"API Error: (?:Request rejected \()?(\d{3})\b")
@@ -120,9 +123,11 @@ class Failures:
             self._settle_compaction(None)
         if automatic and self.attempts and not self._refused:
             last = self.attempts[-1]
-            error = _retried(last.error) if last.error else Refusal("overflow")
-            if error.kind in ("overflow", "payload"):
-                self._refuse(last, error, None if last.error else BECAUSE_COMPACTED)
+            stated = [_retried(each.error) for each in self.attempts if each.error]
+            if stated and stated[-1].kind in ("overflow", "payload"):  # the last of its retries logs no error
+                self._refuse(last, stated[-1], None)
+            elif not last.error:
+                self._refuse(last, Refusal("overflow"), BECAUSE_COMPACTED)
         answers = [call.answer for call in self._calls_until(time) if call.answer and call.answer.usage]
         tokens = answers[-1].usage if answers else None
         duration = metadata.durationMs
@@ -146,18 +151,19 @@ class Failures:
         elif error and (error.status or error.kind == "payload" or "API Error" in text):
             failure = "errored"
         else:
-            error = None
+            failure, error = "empty" if NO_SUMMARY in text else failure, None
         reason: CompactionReason = "manual" if manual else "recovery" if self._refused else "auto"
         self._failed = Compaction(self._builder.turn, where, time, reason, failure, error)
         if manual:
             self._settle_compaction(time)
 
-    def gave_up(self, row: Row, text: str, where: Where, time: float | None, *, states_status: bool) -> None:
-        """A turn ended on an error. In versions that state a provider's status, one without it is a local block."""
+    def gave_up(self, row: Row, text: str, where: Where, time: float | None, setups: Setups) -> None:
+        """A turn ended on an error. In versions that quote the provider, one with no quotation is a local block."""
+        quotes = setups.quotes_refusals or self.logs_attempts
         params = row.apiErrorParams or ErrorParams()
         details = row.errorDetails or params.server_message
         full = row.apiError == "prompt_too_long" or text.startswith((TOO_LONG, CONTEXT_LIMIT))
-        local = not (details or row.apiErrorStatus or self.attempts) and (states_status or params.context_full)
+        local = not (details or row.apiErrorStatus or self.attempts) and (quotes or params.context_full)
         thrashing = row.apiError == "autocompact_thrashing" or text.startswith(THRASHING)
         blocked = thrashing or (full and local)
         if not blocked:
@@ -170,6 +176,8 @@ class Failures:
         if params.context_full == "compaction_failed" and not self._failed:
             self.compaction_failed(params.compaction_error or "", where, time)
         if blocked:
+            if not (thrashing or self.logs_attempts or self._failed or setups.is_reactive) and setups.compacts:
+                self._failed = Compaction(self._builder.turn, where, time, "auto", "unknown", inferred=BECAUSE_BLOCKED)
             self._settle_compaction(time)
             self._builder.add(Block(self._builder.turn, where, time, THRASHING if thrashing else TOO_LONG))
         self.attempts, self._retry = [], None
@@ -205,7 +213,7 @@ class Failures:
         """Summary requests that were made by now and led to no boundary are one failed attempt."""
         failed, self._failed = self._failed, None
         if calls := self._calls_until(time):
-            failed = self._with_answer(failed, calls[-1])
+            failed = self._with_answer(failed, calls)
         if self._retry and self.logs_attempts:
             (where, when, error), self._retry = self._retry, None
             turn = self._builder.turn
@@ -214,16 +222,18 @@ class Failures:
         if failed:
             self._builder.add(failed)
 
-    def _with_answer(self, stated: Compaction | None, call: SummaryCall) -> Compaction | None:
-        answer = call.answer
+    def _with_answer(self, stated: Compaction | None, calls: list[SummaryCall]) -> Compaction | None:
+        call, answer = calls[-1], calls[-1].answer
         failure: CompactionFailure
         error = usage = None
         if answer is None or answer.isAborted:
             failure = "unfinished"
+        elif not (answer.isAnswered or answer.status or self._retry):  # a lost connection would have been retried
+            failure = "empty"
         elif not answer.isAnswered:
             error = decode("", answer.status) if answer.status else None
             # The sidecar keeps no error text, but a 400 for a history that was just refused is the same refusal.
-            failure = "too-long" if answer.status == 400 and self._refused else "errored"
+            failure = "too-long" if answer.status == 400 and (self._refused or was_trimmed(calls)) else "errored"
         else:
             usage = usage_of(answer.usage.prompt, answer.usage.output_tokens) if answer.usage else None
             failure = _BY_STOP_REASON.get(answer.stop_reason, "empty" if usage and usage.output < 3 else "unknown")

@@ -29,7 +29,7 @@ class History:
         self._fixed: list[int] = []
         self._shape: str | None = None
         self._gone: set[int] = set()
-        self._cleared_up_to = -1
+        self._cleared: list[int] = []
 
     def add(self, kind: ItemKind, text: str, where: Where, size: Size | None = None) -> None:
         self.items.append(self._builder.item(kind, text, where, size=size))
@@ -71,12 +71,24 @@ class History:
         _, added = self._steps[self._steps[self.step][0]]
         wanted = fall * BYTES_PER_TOKEN + sum(self._builder.get(item).size.bytes for item in added)
         cleared: dict[int, Size] = {}
+        newest = self._cleared[-1] if self._cleared else -1
         for item in [item for item in live if item.kind == "tool-result"][:-NEWEST_RESULTS_KEPT]:
-            if item.id > self._cleared_up_to and CLEARED_RESULT.bytes < item.size.bytes < 2 * wanted:
+            if item.id > newest and CLEARED_RESULT.bytes < item.size.bytes < 2 * wanted:
                 wanted -= item.size.bytes
                 cleared[item.id] = CLEARED_RESULT
-                self._cleared_up_to = item.id
+        self._cleared.extend(cleared)
         self._builder.edit("prune", where, resized=cleared)
+
+    @property
+    def cleared_tokens(self) -> float:
+        live = (item for item in self._cleared if item in self._builder.live)
+        return sum(self._builder.get(item).size.bytes for item in live) / BYTES_PER_TOKEN
+
+    def restore_results(self, where: Where) -> None:
+        """Results are cleared in memory only, so a resumed session sends them whole again."""
+        back = {item: self._builder.get(item).size for item in self._cleared if item in self._builder.live}
+        self._builder.edit("resume", where, resized=back)
+        self._cleared = []
 
     def _begin(self, parent: int, items: list[int]) -> None:
         self.step, self.items = len(self._steps), items

@@ -1,4 +1,4 @@
-"""Claude Code's budget rules: those of 2.0.77, and those of 2.1.358, which recovers from a refusal."""
+"""Claude Code's budget rules: those of 2.0.77, of 2.1.100, and of 2.1.358, which recovers from a refusal."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from ctxdoctor.harnesses.claude_code import models
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_WINDOW, STANDARD_WINDOW
 from ctxdoctor.harnesses.registry import version_key
 from ctxdoctor.model.events import FIXED_KINDS, REPLY_KINDS, Setup
-from ctxdoctor.model.figures import MAX_OUTPUT, WINDOW, Figure, derive
+from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Figure, Settings, derive
 from ctxdoctor.model.knobs import ConfigPath, Controls, Knob, KnobRole
 from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
 
@@ -24,6 +24,13 @@ PATHS: dict[str, ConfigPath] = {
     COMPACT_WINDOW: ("env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"),
     COMPACT_PERCENT: ("env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"),
 }
+SWITCHES: tuple[ConfigPath, ...] = (
+    ("env", "DISABLE_AUTO_COMPACT"),
+    ("env", "DISABLE_COMPACT"),
+    ("autoCompactEnabled",),
+)
+SWITCHED_BY = "switched_by"  # the name of the one that the config uses
+SETTINGS_FILE = "~/.claude/settings.json"
 
 BUFFER = 13_000
 BLOCK_BUFFER = 3_000
@@ -70,6 +77,10 @@ class Proactive(Policy):
     def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
         return Plan(tuple(entry for entry in history if entry.item.kind in FIXED_KINDS), summarises=True)
 
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        """It leaves out the system prompt and tools, so it can fit where a main request does not."""
+        return summarised, SUMMARY_ROOM
+
     def calls_overflow(self, text: str, status: int | None) -> bool:
         return "prompt is too long" in text.lower()
 
@@ -77,6 +88,7 @@ class Proactive(Policy):
         return (
             replace(_knob(setup, COMPACT_PERCENT, "trigger", 1, 100), companions=self.beside_percent),
             _knob(setup, MAX_OUTPUT, "reserve", 1_000, 32_000, 1_000),
+            _switch(setup),
         )
 
     def _window(self) -> Figure | None:
@@ -100,7 +112,7 @@ class Proactive(Policy):
 
 
 class Between(Proactive):
-    """The releases of 2.1 before the one checked. The rules changed along the way, so silence proves less."""
+    """The first releases of 2.1, which were not checked. The rules changed along the way, so silence proves less."""
 
     since = "2.1.0"
     logs_failed_compactions = True  # they are not logged, but with the trigger unsure none can be inferred
@@ -111,6 +123,25 @@ class Between(Proactive):
         """Models that came out with a long window got it at some release, and the log does not say which."""
         name = models.release(self.route.model)
         return STANDARD_WINDOW if name is None or name[1:] <= (4, 5) else None
+
+
+class Blocking(Between):
+    """Counts the newest results too, holds back room for a summary at the most, and blocks a prompt near the window."""
+
+    since = "2.1.100"
+    checked = ("2.1.100",)
+    measures_whole_prompt = True
+
+    def budget(self) -> Limits:
+        limits = super().budget()
+        if limits.window is None or limits.reserve is None:
+            return limits
+        held_back = min(limits.reserve.value, SUMMARY_ROOM)
+        trigger = self._trigger(limits.window, held_back, f"window - {held_back:,}")
+        return replace(limits, trigger=trigger, block=max(limits.window.value - held_back - BLOCK_BUFFER, 1))
+
+    def measure(self, meter: Meter) -> int:
+        return Policy.measure(self, meter)
 
 
 class Reactive(Proactive):
@@ -161,6 +192,9 @@ class Reactive(Proactive):
         fixed = tuple(entry for entry in history[:start] if entry.item.kind in FIXED_KINDS)
         return Plan((*fixed, *history[start:]), summarises=len(fixed) < start)
 
+    def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:
+        return Policy.summary_request(self, prompt, summarised)
+
     def calls_overflow(self, text: str, status: int | None) -> bool:
         return status == 413 or (status in (None, 400) and _RECOGNISED.search(text) is not None)
 
@@ -172,7 +206,7 @@ class Reactive(Proactive):
             window = replace(compact_window, role="window")
         reserve = _knob(setup, MAX_OUTPUT, "reserve", 1_000, MOST_OUTPUT, 1_000)
         percent = (_knob(setup, COMPACT_PERCENT, "trigger", 1, 100),) if self.limits.trigger else ()
-        return window, reserve, *percent, compact_window
+        return window, reserve, *percent, compact_window, _switch(setup)
 
     def _compact_window(self, model: models.Model, window: Figure | None) -> Figure | None:
         """The window from which the trigger is reckoned; None where compaction waits for a refusal."""
@@ -195,5 +229,13 @@ def is_reactive(version: str) -> bool:
 
 
 def _knob(setup: Setup, key: str, role: KnobRole, low: int, high: int, step: int = 1) -> Knob:
-    file = setup.config_file or "~/.claude/settings.json"
-    return Knob(key, role, file, "json", PATHS[key], low, high, step, quoted=True)
+    return Knob(key, role, setup.config_file or SETTINGS_FILE, "json", PATHS[key], low, high, step, quoted=True)
+
+
+def _switch(setup: Setup) -> Knob:
+    """Whichever of the three switched compaction off is the one to change."""
+    written = Settings(setup.config).text(SWITCHED_BY)
+    path = next((path for path in SWITCHES if path[-1] == written), SWITCHES[0])
+    disables = path[0] == "env"
+    file = setup.config_file or SETTINGS_FILE
+    return Knob(AUTO_COMPACTION, "auto", file, "json", path, 0, 1, quoted=disables, inverted=disables)

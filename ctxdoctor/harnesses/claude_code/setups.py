@@ -6,9 +6,10 @@ from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code.config import UserSettings, settings_around
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK
-from ctxdoctor.harnesses.claude_code.policy import NAME, is_reactive
+from ctxdoctor.harnesses.claude_code.policy import NAME, Blocking, is_reactive
+from ctxdoctor.harnesses.registry import version_key
 from ctxdoctor.model.events import Route, Setup, Where
-from ctxdoctor.model.figures import MAX_OUTPUT, Value
+from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, Settings, Value
 
 
 class Setups:
@@ -27,6 +28,14 @@ class Setups:
     @property
     def is_reactive(self) -> bool:
         return self.version is not None and is_reactive(self.version)
+
+    @property
+    def quotes_refusals(self) -> bool:
+        return self.version is not None and version_key(self.version) >= version_key(Blocking.since)
+
+    @property
+    def compacts(self) -> bool:
+        return Settings(self._settings.limits(self.model)).switch(AUTO_COMPACTION, True)
 
     @cached_property
     def _settings(self) -> UserSettings:

@@ -1,6 +1,7 @@
 """The summary requests, which Claude Code logs in a file of their own beside the subagents."""
 
 from collections import deque
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,7 @@ LATEST_ANSWER = 1.0  # seconds by which an answer can be written after the next 
 
 class _Run(Record):
     agentId: str | None = None
+    count: int | None = None
 
 
 class _Material(Record):
@@ -49,7 +51,13 @@ class SummaryCall(Record):
     line: int
     time: float
     agent: str | None  # whose history it summarised; None for the main session's
+    rows: int  # of that history; 0 if not stated
     answer: Answer | None = None
+
+
+def was_trimmed(calls: list[SummaryCall]) -> bool:
+    """Claude Code sends less of the history again only after a refusal for length."""
+    return any(a.answer and a.answer.status == 400 and 0 < b.rows < a.rows for a, b in pairwise(calls))
 
 
 _ROWS = msgspec.json.Decoder(_Row)
@@ -65,7 +73,7 @@ def summary_calls(sidecar: LogFile, agent: str | None) -> deque[SummaryCall]:
             continue
         if call.sent:
             runs = (call.sent.material and call.sent.material.runs) or [_Run()]
-            calls.append(SummaryCall(number, epoch(row.timestamp) or 0, runs[0].agentId))
+            calls.append(SummaryCall(number, epoch(row.timestamp) or 0, runs[0].agentId, runs[0].count or 0))
             waiting.append(calls[-1])
         elif call.came and waiting:
             # Answers are written late, after a retry was sent, but in order. A killed process leaves one open.

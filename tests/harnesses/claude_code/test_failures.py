@@ -136,3 +136,54 @@ def test_the_fixtures(home, sessions, story, refusals, failures):
     assert [compaction.failure for compaction in session.compactions] == failures
     assert not session.header.damage.lost
     assert not session.header.damage.unknown
+
+
+def test_a_refusal_keeps_the_numbers_of_its_retries(read):
+    log = started()
+    log.request()
+    log.retry(500, "prompt is too long: 67284 tokens > 64000 maximum")
+    log.request()
+    log.compact()
+    assert [(r.error.prompt, r.error.window, r.inferred) for r in read(log).refused] == [(67_284, 64_000, None)]
+
+
+@pytest.mark.parametrize(("rows", "failure"), [((26, 20, 16), "too-long"), ((26, 26, 26), "errored")])
+def test_a_summary_request_that_is_sent_again_with_less_was_too_long(read, rows, failure):
+    log = started()
+    for count in rows:
+        log.summary_call(isAnswered=False, status=400)
+        log.sidecar[-2]["attachment"]["sent"]["from"]["runs"][0]["count"] = count
+    log.step(1_000)
+    assert [c.failure for c in read(log).compactions] == [failure]
+
+
+def test_a_summary_call_with_no_answer_and_no_error_came_back_empty(read):
+    log = started()
+    log.summary_call(isAnswered=False)
+    log.step(1_000)
+    params = {"context_full": "compaction_failed", "compaction_error": "no assistant message in the response"}
+    log.error("Prompt is too long", apiErrorParams=params)
+    assert [c.failure for c in read(log).compactions] == ["empty", "empty"]
+
+
+@pytest.mark.parametrize(
+    ("details", "settings", "counts"),
+    [
+        (REFUSAL, None, (1, 0, 0)),
+        (None, None, (0, 1, 1)),
+        (None, {"env": {"DISABLE_AUTO_COMPACT": "1"}}, (0, 1, 0)),
+    ],
+)
+def test_from_2_1_100_a_refusal_that_quotes_no_provider_is_a_block(read, details, settings, counts):
+    log = started(version="2.1.100")
+    log.error("Prompt is too long", errorDetails=details)
+    session = read(log, settings)
+    assert (len(session.refused), len(session.blocks), len(session.compactions)) == counts
+
+
+@pytest.mark.parametrize("prefix", ["", "Error: "])
+def test_a_failed_compact_command_is_known_by_its_text(read, prefix):
+    log = started(version="2.1.100")
+    words = f"<local-command-stderr>{prefix}Error during compaction: API Error: 500 Internal</local-command-stderr>"
+    log.row("system", subtype="local_command", content=words)
+    assert [(c.reason, c.failure) for c in read(log).compactions] == [("manual", "errored")]

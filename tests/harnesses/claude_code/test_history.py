@@ -143,3 +143,21 @@ def test_the_fall_after_a_spike_clears_nothing(read):
         log.step(6_000)
         log.tokens -= spike
     assert not read(log).edits
+
+
+@pytest.mark.parametrize(("outcome", "restored"), [("refused", True), ("larger", True), ("same", False)])
+def test_cleared_results_come_back_with_a_resume(read, outcome, restored):
+    log = Transcript(version="2.0.77")
+    log.user("go")
+    for _ in range(10):
+        log.step(12_000)
+    log.tokens -= 5 * 3_750
+    log.reply(text("done"))
+    log.user("continue")
+    if outcome == "refused":
+        log.error("Prompt is too long")
+    else:
+        log.tokens += 5 * 3_750 * (outcome == "larger")
+        log.reply(text("done"))
+    back = [(item, size.chars) for edit in read(log).edits[1:] for item, size in edit.resized]
+    assert back == [(item, 12_000) for item in (2, 4, 6, 8, 10)] * restored

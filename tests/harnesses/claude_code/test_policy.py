@@ -24,6 +24,7 @@ def policy(version, model, source="flag", **settings):
         ("2.0.77", "glm-4.6", {"compact_percent": "28"}, (200_000, 32_000, 47_040)),
         ("2.0.77", "glm-4.6", {"window": "65536"}, (200_000, 32_000, 155_000)),
         ("2.1.5", "claude-opus-4-5-20251101", {}, (200_000, 32_000, 155_000)),
+        ("2.1.100", "claude-sonnet-4-5", {"max_output": "64000"}, (200_000, 64_000, 167_000)),
         ("2.1.178", "claude-opus-4-8", {}, (None, 32_000, None)),
         ("2.1.358", "claude-sonnet-4-6", {}, (200_000, 32_000, 167_000)),
         ("2.1.358", "us.anthropic.claude-opus-4-6-v1", {}, (200_000, 64_000, 167_000)),
@@ -46,6 +47,7 @@ def test_budgets(version, model, settings, figures):
 def test_only_the_newer_rules_see_results_since_the_last_reply():
     meter = Meter(counted=150_000, output=100, added=30_000)
     assert not policy("2.0.77", "claude-sonnet-4-6").compacts(meter)
+    assert policy("2.1.100", "claude-sonnet-4-5").compacts(meter)
     assert policy("2.1.358", "claude-sonnet-4-6").compacts(meter)
 
 
@@ -98,7 +100,8 @@ def test_the_projects_settings_override_the_users_and_take_the_fix(home, read):
     local = save(home / "app/.claude/settings.local.json", '{"env": {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "64000"}}')
     env = {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "128000", "DISABLE_AUTO_COMPACT": "1", "ANTHROPIC_API_KEY": "secret"}
     [setup] = read(answered("gpt-4.1"), {"env": env, "autoCompactWindow": 150_000}).setups
-    assert values(setup) == {"window": "64000", "compact_window": 150_000, "auto_compaction": False}
+    switch = {"auto_compaction": False, "switched_by": "DISABLE_AUTO_COMPACT"}
+    assert values(setup) == {"window": "64000", "compact_window": 150_000, **switch}
     assert (setup.config_file, setup.config["auto_compaction"].line) == (str(local), 4)
 
 
@@ -135,3 +138,22 @@ def test_places_and_the_configured_model_follow_the_variable(home):
 )
 def test_side_files(path, is_side):
     assert HARNESS.is_side_file(Path(path)) is is_side
+
+
+@pytest.mark.parametrize(
+    ("settings", "name", "inverted"),
+    [
+        ({"env": {"DISABLE_AUTO_COMPACT": "1"}}, "DISABLE_AUTO_COMPACT", True),
+        ({"env": {"DISABLE_AUTO_COMPACT": "0", "DISABLE_COMPACT": "true"}}, "DISABLE_COMPACT", True),
+        ({"env": {"DISABLE_AUTO_COMPACT": "0"}, "autoCompactEnabled": False}, "autoCompactEnabled", False),
+    ],
+)
+def test_the_switch_to_change_is_the_one_that_is_off(read, settings, name, inverted):
+    [setup] = read(answered("gpt-4.1"), settings).setups
+    [knob] = [knob for knob in policy("2.1.358", "gpt-4.1").knobs(setup) if knob.role == "auto"]
+    assert (values(setup)["auto_compaction"], knob.name, knob.inverted) == (False, name, inverted)
+
+
+def test_only_the_newest_summary_request_carries_the_system_prompt_and_tools():
+    sent = [policy(version, "gpt-4.1").summary_request(120_000, 100_000) for version in ("2.0.77", "2.1.358")]
+    assert sent == [(100_000, 20_000), (120_000, 32_000)]
