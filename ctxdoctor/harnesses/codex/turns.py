@@ -100,7 +100,9 @@ class Turns:
             return
         if not self.copying:
             number, stamp = self._usage_at if usage else (rows[0][0], rows[0][1].timestamp)
-            answered = not (usage or self._counts or finish == "aborted")
+            # Where each answer has a usage record of its own, a finished step without one is a gap in the usage.
+            is_whole = not self._counts or (self._has_records and self.is_over)
+            answered = is_whole and not usage and finish != "aborted"
             if finish is None:
                 finish = "aborted" if not (usage or answered) else "tool-call" if self.calls_tool else "stop"
             self._builder.add(Request(self._builder.turn, Where(number), epoch(stamp), usage, answered, finish))
@@ -176,7 +178,8 @@ class Turns:
         elif failure and failure.cut_off:
             self._fail(failure, number, stamp, self._discard() or turn.summary_usage)
         else:
-            self.commit("aborted" if failure and not self._usage else None)
+            self.is_over |= failure is None and turn.is_open and bool(self.rows)
+            self.commit("aborted" if failure and not (self._usage or self.is_over) else None)
             if failure:
                 self._fail(failure, number, stamp)
             elif self._marker:

@@ -313,3 +313,26 @@ def test_places_and_side_files(home):
     assert HARNESS.places(moved) == [home / "c/sessions", home / "c/archived_sessions"]
     names = ["auth.json", "state_5.sqlite", "history.jsonl", "sessions/2026/a.jsonl", "archived_sessions/a.jsonl"]
     assert [HARNESS.is_side_file(home / ".codex" / name) for name in names] == [True, True, True, False, False]
+
+
+def uncounted_step(log):
+    log.item({"type": "function_call", "name": "exec_command", "arguments": "{}", "call_id": f"c{len(log.rows)}"})
+    log.item({"type": "function_call_output", "output": "ok", "call_id": f"c{len(log.rows) - 1}"})
+    return log
+
+
+def test_a_step_with_no_usage_was_answered_though_the_next_request_failed(home):
+    log = uncounted_step(uncounted_step(Rollout().ask())).end(TOO_LONG)
+    assert facts(read(log.save(home))) == (2, 1, 0, 0)
+
+
+def test_answers_count_through_a_gap_in_the_usage(home):
+    log = uncounted_step(Rollout().ask().run(100))
+    log.item(message("assistant", "Done."))
+    assert facts(read(log.end().ask().answer().save(home))) == (4, 0, 0, 0)
+
+
+def test_a_turn_with_no_reply_does_not_split_the_next_one(home):
+    log = Rollout().ask().answer().start().compact().end().ask()
+    log.item(message("assistant", "Looking."))
+    assert facts(read(log.run(100).answer().save(home))) == (3, 0, 1, 0)
