@@ -228,3 +228,29 @@ def test_a_compression_cuts_only_at_a_user_message(history, kept):
     plan = find_policy("gemini-cli", Settings(), Route()).plan(entries, Meter(), False)
     assert [entry.item.id for entry in plan.kept] == kept
     assert plan.summarises == (len(kept) < len(history))
+
+
+@pytest.mark.parametrize(
+    ("opening", "words", "outcome"),
+    [
+        ("[API Error: Failed to generate content: ", "Request contains an invalid argument.", ("auto", "errored")),
+        ("[API Error: Failed to generate content: ", "prompt is too long", ("auto", "too-long")),
+        ("Failed to compress chat history: Failed to generate content: ", "Bad request", ("manual", "errored")),
+    ],
+)
+def test_an_error_of_the_summary_call_is_a_failed_compression_and_no_request(home, opening, words, outcome):
+    chat = two_turns()
+    chat.reply(12_100, "Two.")
+    chat.record("error", opening + json.dumps({"error": {"message": words, "code": 400}}))
+    session = read(chat.save(home))
+    assert [(c.reason, c.failure, c.error.status) for c in events(session, Compaction)] == [(*outcome, 400)]
+    assert [request.accepted for request in events(session, Request)] == [True] * 3
+
+
+def test_a_prompt_that_is_taken_back_unanswered_is_a_failed_request(home):
+    chat = two_turns()
+    chat.records.append({"$rewindTo": chat.history[-1][0]})
+    session = read(chat.save(home))
+    last = events(session, Request)[-1]
+    assert (last.turn, last.finish, last.error, last.accepted) == (2, "error", None, False)
+    assert last_history(session).count("user") == 1

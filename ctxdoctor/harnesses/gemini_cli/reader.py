@@ -24,11 +24,24 @@ from ctxdoctor.harnesses.gemini_cli.records import (
     records,
 )
 from ctxdoctor.harnesses.genai import pieces, text_of
-from ctxdoctor.model.events import Block, Compaction, CompactionReason, Finish, Request, Route, Setup, Where
+from ctxdoctor.model.events import (
+    Block,
+    Compaction,
+    CompactionFailure,
+    CompactionReason,
+    Finish,
+    Refusal,
+    Request,
+    Route,
+    Setup,
+    Where,
+)
 from ctxdoctor.model.session import Header, Session
 from ctxdoctor.refusals import decode
 
 API_ERROR = "[API Error"
+SUMMARY_ERROR = "[API Error: Failed to generate content:"  # a side call's, and only a summary's ends the turn
+COMPRESS_ERROR = "Failed to compress chat history"
 BLOCKED = "might exceed the context window limit"
 TRUNCATED = "Response truncated due to token limits"
 COMPRESSED = ("Context compressed from", "A compressed context will be sent")  # the second in older releases
@@ -51,6 +64,11 @@ def read(log: LogFile) -> Iterator[Session]:
     for number, record in records(log):
         reader.take(record, Where(number))
     yield reader.finish()
+
+
+def _error_in(text: str) -> Refusal:
+    status = _STATUS.search(text)
+    return decode(text, int(status[1]) if status else None)
 
 
 class _Reader:
@@ -145,11 +163,15 @@ class _Reader:
             return
         self.seen.add(name)
         text = text_of(record.content)
-        if record.type == "error" and API_ERROR in text:
+        if record.type == "error" and text.startswith((SUMMARY_ERROR, COMPRESS_ERROR)):
             self._settle(where)
-            status = _STATUS.search(text)
-            error = decode(text, int(status[1]) if status else None)
-            prompt = self.prompt
+            error = _error_in(text)
+            reason: CompactionReason = "manual" if text.startswith(COMPRESS_ERROR) else "auto"
+            failure: CompactionFailure = "too-long" if error.kind == "overflow" else "errored"
+            self.builder.add(Compaction(self.builder.turn, where, time, reason, failure, error))
+        elif record.type == "error" and API_ERROR in text:
+            self._settle(where)
+            prompt, error = self.prompt, _error_in(text)
             failed = Request(self.builder.turn, where, time, finish="error", error=error, called_overflow=False)
             self._request(name, failed)
             if prompt:  # Gemini CLI takes a failed message back, but not a tool's result
@@ -195,6 +217,9 @@ class _Reader:
 
     def _rewind(self, target: str, where: Where) -> None:
         """A rewind to an error takes back no message that is still in the history."""
+        if target in self.waiting and self.waiting[target].is_prompt:  # all that a headless run logs of a failure
+            self._settle(where)
+            self._request(target, Request(self.builder.turn, where, finish="error"))
         if target in self.history.messages:
             gone = []
             for name in reversed(self.history.messages):
