@@ -1,5 +1,6 @@
 """The command line. Each command connects a reader to a reporter, and imports them only when it runs."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -46,6 +47,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # sessions hold no cycles, and looking for them slows imports and long replays alike
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

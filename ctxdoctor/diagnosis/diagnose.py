@@ -53,9 +53,10 @@ def _fix_for(finding: Finding, root: Finding, timeline: Timeline, prescription: 
 
 
 def in_one_line(prescription: Prescription) -> str:
-    """With each file by its usual name, so that the same fix reads the same for every session."""
     by_file: dict[str, list[str]] = {}
+    changed = {change.knob.name for change in prescription.changes}
     for change in prescription.changes:
-        by_file.setdefault(change.knob.file, []).append(str(change))
-    edits = [f"{listed(changes)} in {file}" for file, changes in by_file.items()]
+        beside = (f"{name} = {value}" for name, value in change.knob.companions if name not in changed)
+        by_file.setdefault(change.knob.file, []).extend((str(change), *beside))
+    edits = [f"{listed(list(dict.fromkeys(changes)))} in {file}" for file, changes in by_file.items()]
     return f"Set {', and '.join(edits)}." if edits else prescription.advice

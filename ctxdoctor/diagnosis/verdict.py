@@ -47,6 +47,8 @@ def state_of(
         return NO_RISK.get(findings[0].code, "AT RISK")
     if not timeline.rows:
         return "NOTHING TO JUDGE"
+    if len(timeline.rows) > 1 and all(r.request.finish == "error" and not r.request.error for r in timeline.rows[-2:]):
+        return "ENDS IN FAILURES THAT THE LOG DOES NOT EXPLAIN"
     return "NO CONTEXT TROUBLE IN WHAT COULD BE READ" if timeline.header.damage.lost else "NO CONTEXT TROUBLE"
 
 
@@ -64,6 +66,7 @@ def asides_of(timeline: Timeline) -> tuple[str, ...]:
     """What went wrong that was not about length, and what a compaction took that the user would miss."""
     rows = timeline.rows
     ended: dict[str, list[int]] = defaultdict(list)
+    unexplained: list[int] = []
     for row in rows:
         request, following = row.request, timeline.row(row.n + 1)
         error = request.error
@@ -73,12 +76,16 @@ def asides_of(timeline: Timeline) -> tuple[str, ...]:
             and error.kind in ("rate-limit", "other")
             and not (request.called_overflow or request.finish == "aborted")
         )
-        if ends_turn and unrelated:
+        if ends_turn and unrelated and error and (error.status or error.phrase):
             ended[quoted(error)].append(row.turn)
+        elif ends_turn and (unrelated or (request.finish == "error" and error is None)) and not request.accepted:
+            unexplained.append(row.turn)
     asides = [
         f"{spans('Turn', turns)} failed on {error}, which is not about length."
         for error, turns in list(ended.items())[-MOST_OTHER_ERRORS:]
     ]
+    if unexplained:
+        asides.append(f"{spans('Turn', unexplained)} failed, and nothing in the log shows that it was about length.")
     blocks = [moment.block for moment in timeline.moments if isinstance(moment, Blocked)]
     if blocks:
         name, phrase = timeline.focus.policy.title, blocks[-1].phrase

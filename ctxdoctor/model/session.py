@@ -1,5 +1,6 @@
 """A session as a reader hands it over."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -55,11 +56,11 @@ class Header(Struct, frozen=True, omit_defaults=True):
         return self.files[0].path if self.files else ""
 
 
-class Session(Struct, frozen=True):
+class Session(Struct, frozen=True, dict=True):
     header: Header
     events: tuple[Event, ...]
 
-    @property
+    @cached_property
     def setups(self) -> list[Setup]:
         return [event for event in self.events if isinstance(event, Setup)] or [Setup(self.header.harness)]
 

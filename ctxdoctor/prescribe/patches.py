@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ctxdoctor.model.diagnosis import Change, Patch
 from ctxdoctor.model.events import Setup
-from ctxdoctor.model.figures import Value
+from ctxdoctor.model.figures import Settings, Value
 from ctxdoctor.model.knobs import ConfigPath, Knob, Match, Syntax
 
 _NUMBER_OR_SWITCH = re.compile(r"[\d.,_]{0,15}%?|true|false", re.IGNORECASE)
@@ -24,7 +24,9 @@ def changes_of(values: Mapping[Knob, Value], setup: Setup) -> tuple[Change, ...]
         old = setup.config.get(knob.key)
         if old and isinstance(old.value, str) and not _NUMBER_OR_SWITCH.fullmatch(old.value):
             old = replace(old, value="...")  # it is shown, and whatever else stands there could be a key
-        value = int(not value) if knob.inverted else value
+        if knob.inverted:
+            value = int(not value)
+            old = old and replace(old, value=str(int(not Settings({knob.key: old}).switch(knob.key, True))))
         written = str(value).lower() if knob.quoted else value
         changes.append(Change(knob, written, _file(knob, setup), old))
     return tuple(changes)

@@ -104,9 +104,9 @@ def _roomier_route(trial: Trial) -> Rescue | None:
     for regime in reversed(trial.timeline.regimes):
         window = regime.budget.window
         if regime.route != last.regime.route and controls.compact and window and window.value > (last.prompt or 0):
-            return Rescue(
-                "switch-back", f"To save this session, switch back to {regime.route} and run {controls.compact} there."
-            )
+            how = f" ({controls.switch_model})" if controls.switch_model else ""
+            advice = f"To save this session, switch back to {regime.route}{how} and run {controls.compact} there."
+            return Rescue("switch-back", advice)
     return None
 
 
@@ -114,7 +114,7 @@ def _provider_recovers(trial: Trial) -> Rescue | None:
     controls = trial.search.policy.controls
     if not (trial.script.summaries_fail and controls.compact):
         return None
-    return Rescue("compact", f"The history is intact: run {controls.compact} once summaries work.")
+    return Rescue("compact", f"The history is intact, and {controls.compact} will save it once summaries work.")
 
 
 def _rewind(trial: Trial) -> Rescue | None:

@@ -3,18 +3,15 @@
 People edit the config after a failure, and most logs come from versions that nobody checked.
 """
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
-from ctxdoctor.model.events import Block, Compaction
+from ctxdoctor.model.events import Block
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, TRIGGER, WINDOW, Setting, Settings
 from ctxdoctor.model.policy import Policy
-from ctxdoctor.replay.provider import SAME_WINDOW
-from ctxdoctor.replay.walk import Sent, Stretch, Tried
+from ctxdoctor.replay.timing import add_unseen_attempts, failed_unseen, late, mistimed
+from ctxdoctor.replay.walk import Sent, Stretch
 
-LATE = 1.03  # times the trigger; our copy of a harness's measure is not exact enough to judge by less
-EARLY = 0.8
+WELL_SHORT = 0.8  # of its limit, for a summary that was cut off
 SAME_CLAMP = 0.005  # of the window
 CLAMPED_WITHIN = 0.03  # of the window: a request that asks for about all the room was clamped to it
 
@@ -78,7 +75,7 @@ def _check_summary_limit(stretch: Stretch, state: Reconciled) -> None:
     ]
     if (
         cut
-        and 0 < cut[0] < EARLY * (policy.limits.summary_limit or 0)
+        and 0 < cut[0] < WELL_SHORT * (policy.limits.summary_limit or 0)
         and policy.settings.source(MAX_OUTPUT) == "config"
     ):
         then = policy.settings.changed({MAX_OUTPUT: cut[0]}, "estimate")
@@ -131,44 +128,12 @@ def _stood_by(stretch: Stretch, state: Reconciled) -> bool:
     policy = state.policy
     if not policy.logs_failed_compactions or policy.recovers_when_off:
         return False
-    if policy.limits.trigger and any(isinstance(step, Block) for step in stretch.steps) and any(_late(stretch, policy)):
+    if policy.limits.trigger and any(isinstance(step, Block) for step in stretch.steps) and any(late(stretch, policy)):
         return True
     requests = (sent.request for sent in stretch.sent() if policy.recovers)
     turns = {r.turn for r in requests if r.refused and r.called_overflow and not r.inferred}
     switched_on_since = bool(state.dropped) and AUTO_COMPACTION in policy.settings
-    return len(turns) > 1 or (bool(turns) and (switched_on_since or any(_late(stretch, policy))))
-
-
-def _late(stretch: Stretch, policy: Policy) -> Iterator[Sent]:
-    """The requests before which a compaction was clearly due, and of which none is logged."""
-    trigger = policy.limits.trigger
-    if trigger is None or not policy.limits.auto_compaction:
-        return
-    line = trigger.value * LATE
-    excused = False  # harnesses pause or give up after a failure
-    for step in stretch.steps:
-        if isinstance(step, Tried):
-            excused = step.compaction.failure is not None and policy.logs_failed_compactions
-        elif isinstance(step, Sent) and (step.count.prompt or 0) > line and not (excused or step.meter.compacted):
-            measured = step.request.estimate or policy.measure(step.meter)
-            if measured > line and policy.compacts(step.meter) and not step.count.spike:
-                yield step
-
-
-def early(stretch: Stretch, policy: Policy) -> Iterator[Tried]:
-    """The automatic compactions that ran well short of the trigger."""
-    if trigger := policy.limits.trigger:
-        for tried in stretch.tried():
-            sizes = (tried.compaction.estimate or 0, tried.prompt or 0, policy.measure(tried.meter))
-            short = tried.prompt and max(sizes) < EARLY * trigger.value
-            if tried.compaction.reason == "auto" and short and not policy.compacts(tried.meter):
-                yield tried
-
-
-def _contradicted(stretch: Stretch, policy: Policy) -> bool:
-    if not policy.hides_refusals and any(early(stretch, policy)):
-        return True
-    return len(list(_late(stretch, policy))) > 1
+    return len(turns) > 1 or (bool(turns) and (switched_on_since or any(late(stretch, policy))))
 
 
 def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
@@ -176,18 +141,18 @@ def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
     trigger, window, settings = policy.limits.trigger, policy.limits.window, policy.settings
     if trigger is None or trigger.source == "flag":
         return
-    if not policy.logs_failed_compactions and _failed_unseen(stretch, policy):
-        _add_unseen_attempts(stretch, policy)
+    if not policy.logs_failed_compactions and failed_unseen(stretch, policy):
+        add_unseen_attempts(stretch, policy)
         return
-    if not _contradicted(stretch, policy):
+    if not mistimed(stretch, policy):
         return
-    ran_past = len(list(_late(stretch, policy))) > 1
+    ran_past = len(list(late(stretch, policy))) > 1
     configured = [key for key in policy.keys if settings.source(key) == "config"]
     suspects = [key for key in configured if policy.under(settings.without(key)).limits.trigger != trigger]
     # On a checked version, compacting early speaks of a threshold set elsewhere, and not of another default window.
     doubtful = ("config",) if policy.version in policy.checked and not ran_past else ("config", "default")
     origin = "today's config gives"
-    if key := next((k for k in suspects if not _contradicted(stretch, policy.under(settings.without(k)))), None):
+    if key := next((k for k in suspects if not mistimed(stretch, policy.under(settings.without(k)))), None):
         state.drop(key, settings.without(key))
     elif window and window.source in doubtful and _is_open(policy, WINDOW):
         state.drop(WINDOW, Settings(settings.without(WINDOW).values, frozenset({WINDOW, TRIGGER})))
@@ -199,33 +164,6 @@ def _check_trigger(stretch: Stretch, state: Reconciled) -> None:
     state.notes.append(
         f"{policy.title} {behaviour} the trigger of {trigger.value:,} that {origin}, so that is not used."
     )
-
-
-def _failed_unseen(stretch: Stretch, policy: Policy) -> bool:
-    """For a harness that logs no failed compaction: whether failures explain its silence better than other limits."""
-    if not any(_late(stretch, policy)):
-        return False
-    if any(tried.compaction.failure for tried in stretch.tried()):
-        return True
-    # A refusal that was recovered, or never recognised, has an explanation that needs no unseen failure.
-    refused = [sent.count.prompt or 0 for sent in stretch.sent() if sent.request.refused]
-    window = policy.limits.window
-    if refused and window and window.source == "default" and policy.version in policy.checked:
-        return min(refused) >= (1 - SAME_WINDOW) * window.value  # unless the provider bears the default out
-    return not refused and any(setting.source != "default" for setting in policy.settings.values.values())
-
-
-def _add_unseen_attempts(stretch: Stretch, policy: Policy) -> None:
-    # While all of the history fits the kept tail there is nothing to cut, and no attempt.
-    late = {id(sent) for sent in _late(stretch, policy) if not 0 < sent.meter.total <= (policy.limits.keep or 0)}
-    steps, stretch.steps = stretch.steps, []
-    for step in steps:
-        if isinstance(step, Sent) and id(step) in late and not (stretch.steps and isinstance(stretch.steps[-1], Tried)):
-            why = f"one was due and the prompt did not shrink, and {policy.title} logs only those that succeed"
-            request = step.request
-            unseen = Compaction(request.turn, request.where, request.time, "auto", "unknown", inferred=why)
-            stretch.steps.append(Tried(unseen, step.count.prompt, step.meter))
-        stretch.steps.append(step)
 
 
 def _check_default_window(stretch: Stretch, state: Reconciled) -> None:

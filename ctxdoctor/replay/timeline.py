@@ -13,8 +13,9 @@ from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Attempt, Blocked, Contents, Moment, Outcome, Pins, Regime, Row, Timeline
 from ctxdoctor.replay.contents import contents_of, pins_of
 from ctxdoctor.replay.provider import budget_of, gather, max_tokens_of
-from ctxdoctor.replay.reconcile import Reconciled, early, fills_window, reconcile
+from ctxdoctor.replay.reconcile import Reconciled, fills_window, reconcile
 from ctxdoctor.replay.sizing import Sizing, size_session
+from ctxdoctor.replay.timing import early
 from ctxdoctor.replay.walk import Sent, Stretch, Tried, history_at, walk
 
 

@@ -54,7 +54,7 @@ def edits(changes: Sequence[Change], patches: Sequence[Patch], label: str = "Fix
     lines: list[str] = []
     for patch in patches:
         own = sorted((c for c in changes if c.file == patch.file), key=lambda c: (c.old and c.old.line) or 0)
-        in_place = all(change.old and change.old.line and change.old.file == change.file for change in own)
+        in_place = all(c.old and c.old.line and c.old.file == c.file and not c.knob.companions for c in own)
         action = "Change, in" if in_place else "Set, in" if patch.syntax == "env" else "Merge into"
         lines += wrap(f"{action} {openable(patch.file)}", INDENT if lines else label)
         if in_place:

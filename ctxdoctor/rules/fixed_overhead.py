@@ -1,9 +1,11 @@
+from ctxdoctor.model.events import FIXED_KINDS
 from ctxdoctor.model.timeline import Timeline
 from ctxdoctor.model.wording import about
 from ctxdoctor.rules.common import could_not_shrink
 from ctxdoctor.rules.compaction_loop import longest_loop
 from ctxdoctor.rules.rule import Hit, Rule
 
+LONG_MESSAGE = 0.25  # of the trigger
 DENSEST = 1.5  # times its estimate, for a first message that no count sizes by itself
 
 
@@ -16,6 +18,8 @@ def check(timeline: Timeline) -> Hit | None:
         s.tokens for s in timeline.sized.values() if s.n <= first.n and s.item.kind not in ("system", "tools", "notice")
     )
     fixed = min(first.prompt - own, *(row.prompt for row in timeline.rows if row.prompt and row.counted))
+    if trigger and LONG_MESSAGE * trigger.value < own:  # the error in its estimate could be all of the overhead
+        fixed = sum(s.tokens for s in timeline.sized.values() if s.n <= first.n and s.item.kind in FIXED_KINDS)
     if trigger is None or 2 * min(fixed, first.prompt - DENSEST * own) <= trigger.value:
         return None
     harmed = could_not_shrink(timeline) or [attempt for attempt in longest_loop(timeline) if not attempt.failed]

@@ -29,7 +29,7 @@ def _stalled(row: Row) -> bool:
 
 
 def check(timeline: Timeline) -> Hit | None:
-    if not any(_stalled(row) for row in timeline.rows):
+    if not any(_stalled(row) and _round_limit(row) for row in timeline.rows):
         return None
     for limit, group in groupby((row for row in timeline.rows if row.request.accepted), _round_limit):
         rows = list(group) if limit else []

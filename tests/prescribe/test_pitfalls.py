@@ -69,7 +69,7 @@ def test_codex_must_be_told_to_compact_after_a_refusal_that_it_knows():
     assert "Run /compact before your next prompt" in rescue.advice
 
 
-@pytest.mark.parametrize(("recognised", "way"), [(True, "compact"), (False, "rewind")])
+@pytest.mark.parametrize(("recognised", "way"), [(True, "fix"), (False, "rewind")])
 def test_a_summary_request_is_trimmed_only_after_a_wording_that_the_harness_knows(recognised, way):
     story = Story("claude-code@2.1.358").grow(60_000).answer().ask().grow(126_000).step(9_000)
     story.refuse(128_000, recognised=recognised).ask().refuse(128_000, recognised=recognised)

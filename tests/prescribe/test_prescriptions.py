@@ -128,3 +128,8 @@ def test_images_that_were_refused_for_bytes_are_escaped_by_rewinding():
 
 def test_a_window_that_was_too_small_is_not_rounded_below_what_was_accepted():
     assert [change.value for change in diagnose(fixture("dsh-lost-summaries")).prescription.changes] == [544_630]
+
+
+def test_a_key_that_must_stand_beside_a_change_is_named_with_it():
+    story = Story("claude-code@2.0.77").grow(120_000).step(9_000).refuse()
+    assert "DISABLE_MICROCOMPACT" in story.diagnose().findings[0].fix

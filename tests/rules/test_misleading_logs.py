@@ -3,9 +3,10 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from ctxdoctor.harnesses.registry import find_policy
-from ctxdoctor.model.events import Route, Setup, Usage
+from ctxdoctor.model.events import Route, Setup, Size, Usage
 from ctxdoctor.model.figures import Settings
 from ctxdoctor.prescribe.patches import changes_of, patches_of
 from ctxdoctor.refusals import decode
@@ -147,3 +148,30 @@ def test_a_key_that_must_stand_beside_a_change_yields_to_another_change():
 
 def test_the_status_in_front_of_a_body_outranks_a_code_inside_it():
     assert decode('413 {"error": {"message": "nope", "code": 400}}').kind == "payload"
+
+
+def test_a_harness_that_had_no_count_is_not_taken_to_have_run_past_its_trigger():
+    story = uncounted(Story("claude-code@2.1.358", window=100_000), 18, answered=True).refuse().compact("recovery")
+    assert codes(story.diagnose())[0] == "estimate-drift"
+
+
+def test_a_very_dense_first_paste_with_no_compaction_after_it_is_no_fixed_overhead():
+    story = Story("codex@0.177.3", fixed=35_000, window=200_000).item("user", 132_000, chars=180_000)
+    story.events[-1] = replace(story.events[-1], size=Size(180_000, 180_000))
+    assert "fixed-overhead" not in codes(story.answer().diagnose())
+
+
+def test_a_failure_with_no_words_is_not_said_to_be_unrelated():
+    diagnosis = Story(window=200_000).grow(20_000).request(finish="error").diagnose()
+    assert diagnosis.asides == ("Turn 1 failed, and nothing in the log shows that it was about length.",)
+
+
+def test_a_switch_that_disables_is_shown_as_the_config_has_it():
+    story = Story("claude-code@2.1.358", window=100_000, auto_compaction=False).grow(76_000).block()
+    change = story.diagnose().prescription.changes[0]
+    assert (change.old.value, change.value) == ("1", "0")
+
+
+def test_a_log_that_ends_in_unexplained_failures_is_not_headlined_as_fine():
+    story = Story(window=200_000).grow(20_000).request(finish="error").ask().request(finish="error")
+    assert story.diagnose().state == "ENDS IN FAILURES THAT THE LOG DOES NOT EXPLAIN"
