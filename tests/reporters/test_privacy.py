@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ctxdoctor.model.session import Header, SourceFile
 from ctxdoctor.reporters.privacy import masked, masked_id, masked_in
 
-ID = "5632e712-bdd3-4fd5-baac-7af16a8f7258"
+ID = "1234abcd-0000-4000-8000-00000000cafe"
 LOG = f"/backup/alice/.claude/projects/-home-alice-acme/{ID}.jsonl"
 
 
