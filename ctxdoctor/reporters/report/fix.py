@@ -5,6 +5,8 @@ import re
 
 from ctxdoctor.diagnosis.series import within_log
 from ctxdoctor.model.diagnosis import Change, Diagnosis, Patch
+from ctxdoctor.model.figures import Value
+from ctxdoctor.model.knobs import ConfigPath
 from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Timeline
 from ctxdoctor.model.whatif import WhatIf
@@ -23,17 +25,29 @@ MEASURES = {
 
 
 def setting(change: Change) -> tuple[str, str]:
-    """Its name and new value. A name such as "auto", or a model's, needs that of its table."""
-    name, path = change.knob.name, change.knob.path
+    """Its name and new value."""
+    return _spelled(change.knob.name, change.value, change.knob.path)
+
+
+def _spelled(name: str, value: Value, path: ConfigPath) -> tuple[str, str]:
+    """A name such as "auto", or a model's, needs that of its table."""
     if not _SPEAKS_FOR_ITSELF.fullmatch(name) and len(path) > 1 and isinstance(path[-2], str):
         name = f"{path[-2]}.{name}"
-    return name, json.dumps(change.value).strip('"')
+    return name, json.dumps(value).strip('"')
+
+
+def _with_companions(changes: tuple[Change, ...]) -> list[tuple[str, str]]:
+    """As in the patch, a change overrides a companion of the same name."""
+    changed = list(map(setting, changes))
+    companions = dict(_spelled(name, value, c.knob.path) for c in changes for name, value in c.knob.companions)
+    return changed + [(name, value) for name, value in companions.items() if name not in dict(changed)]
 
 
 def in_short(session: Session, diagnosis: Diagnosis) -> str:
     fix = diagnosis.prescription
     if fix and fix.changes:
-        return f"The fix is to set {listed([f'`{name}` to {value}' for name, value in map(setting, fix.changes)])}."
+        settings = [f"`{name}` to {value}" for name, value in _with_companions(fix.changes)]
+        return f"The fix is to set {listed(settings)}."
     return _without_paths(fix.advice if fix else "", session, diagnosis.timeline)
 
 

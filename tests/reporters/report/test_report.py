@@ -11,6 +11,7 @@ from ctxdoctor.reporters.text import plain
 from fixtures.reports import REPORTS, STORIES, files_of
 from tests.reporters.report.looking import Page, rendered
 from tests.reporters.report.made_up import HOSTILE, renamed, sawtooth, story
+from tests.stories import Story
 
 TEXT = ReportOptions(charts="none")
 OUR_TAGS = {"h1", "h2", "p", "strong", "code", "pre", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
@@ -48,6 +49,13 @@ def test_the_text_alone_tells_the_story():
 def test_the_summary_has_three_sentences(name):
     summary = rendered(markdown(*story(name)).split("\n\n")[1]).text
     assert len(re.findall(r"\.\s", summary)) == 3
+
+
+def test_a_key_that_must_stand_beside_a_change_is_in_the_summary_and_the_patch():
+    session = Story("claude-code@2.0.77").grow(120_000).step(9_000).refuse().session()
+    text = markdown(session, diagnose(session))
+    assert "`DISABLE_MICROCOMPACT` to 1." in text.split("\n\n")[1]
+    assert '"DISABLE_MICROCOMPACT": "1"' in text.partition("## Fix")[2]
 
 
 def test_a_healthy_session_gets_a_few_lines():
