@@ -103,10 +103,10 @@ def spread_of(samples: Sequence[int]) -> Spread:
 def _advice(uses: list[RouteUse], growth: Spread, drift: Spread, replies: Spread, summaries: Spread) -> Advice:
     window, basis = _window(uses)
     if growth.p99 is None:
-        return Advice(None, None, window, basis, None, None, f"n is too small: {growth.n} of {LEAST_N[99]} steps")
+        return Advice(None, None, window, basis, None, None, _too_few("steps", growth, 99))
     reserve = lacking = None
     if summaries.p95 is None:
-        lacking = f"n is too small: {summaries.n} of {LEAST_N[95]} summaries"
+        lacking = _too_few("summaries", summaries, 95)
     else:  # a reply that is cut off loses work, so the longest counts and not a percentile
         reserve = math.ceil(max(summaries.most or 0, replies.most or 0) / ROUND_TO) * ROUND_TO
     output = reserve or uses[-1].reserve
@@ -117,6 +117,10 @@ def _advice(uses: list[RouteUse], growth: Spread, drift: Spread, replies: Spread
     elif window is None:
         lacking = "; ".join(filter(None, ("the window is unknown", lacking)))
     return Advice(reserve, trigger, window, basis, output, step, lacking)
+
+
+def _too_few(samples: str, spread: Spread, percentile: int) -> str:
+    return f"too few {samples} ({spread.n} of the {LEAST_N[percentile]} needed)"
 
 
 def _window(uses: list[RouteUse]) -> tuple[int | None, Basis | None]:

@@ -22,6 +22,14 @@ def test_the_screen(tmp_path, monkeypatch):
     assert "Not read, so not counted as healthy: 1 file (unknown format). logs/other.jsonl" in words
 
 
+def test_files_not_read_are_grouped_by_reason_without_its_advice(tmp_path):
+    healthy(1).save(tmp_path)
+    for n in (1, 2):
+        save(tmp_path / f"exec-{n}.jsonl", f'{{"type": "thread.started", "thread_id": "{session_id(n)}"}}\n')
+    words = " ".join(ctxdoctor("audit", tmp_path).stdout.split())
+    assert "as healthy: 2 files (it is the output of `codex exec --json`). " in words
+
+
 def test_every_line_fits_and_every_command_opens_its_session(monkeypatch):
     monkeypatch.chdir(LOGS)
     lines = ctxdoctor("audit", ".").stdout.splitlines()

@@ -77,7 +77,7 @@ def test_the_reserve_and_trigger_that_a_route_justifies(tmp_path):
 
 def test_too_few_samples_justify_nothing(tmp_path):
     few = summary_of(tmp_path / "few", compacting(2))["routes"][0]["advice"]
-    assert (few["reserve"], few["trigger"], few["lacking"]) == (None, None, "n is too small: 25 of 100 steps")
+    assert (few["reserve"], few["trigger"], few["lacking"]) == (None, None, "too few steps (25 of the 100 needed)")
     more = summary_of(tmp_path / "more", compacting(10))["routes"][0]["advice"]
     assert (more["reserve"], more["room_for_output"], more["trigger"]) == (None, 32_000, 166_000)
 

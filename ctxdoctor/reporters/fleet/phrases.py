@@ -1,5 +1,6 @@
 """Wording that the audit's screen and its index share."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
@@ -8,7 +9,7 @@ from ctxdoctor.fleet.routes import RouteSummary
 from ctxdoctor.fleet.summary import CauseGroup, Summary
 from ctxdoctor.fleet.survey import Skipped
 from ctxdoctor.model.events import Route
-from ctxdoctor.model.wording import capital, counted, listed, sentences
+from ctxdoctor.model.wording import counted, listed, sentences
 
 STANDINGS = {
     "failed": "died",
@@ -26,6 +27,7 @@ MEASURES = {
 }
 WINDOWS = {"stated": "stated window", "accepted": "largest prompt accepted", "assumed": "assumed window"}
 MOST_REASONS = 3
+_FIRST_CLAUSE_END = re.compile(r"[:;] |, which ")
 
 
 def day(stamp: str | None, summary: Summary | None = None) -> str:
@@ -38,7 +40,7 @@ def day(stamp: str | None, summary: Summary | None = None) -> str:
 
 
 def scope(summary: Summary) -> str:
-    among = f" ({summary.subagents:,} of subagents)" if summary.subagents else ""
+    among = f" (including {counted(summary.subagents, 'subagent')})" if summary.subagents else ""
     if summary.first is None or summary.last is None:
         return f"{counted(summary.sessions, 'session')}{among}."
     start = "" if summary.first[:10] == summary.last[:10] else f"{day(summary.first, summary)} to "
@@ -68,7 +70,7 @@ def cause(group: CauseGroup) -> str:
 def fix(group: CauseGroup) -> str:
     sessions = group.failed + group.recovered + group.at_risk
     some = group.by_setting and group.same_fix < sessions
-    return sentences(group.fix, f"That suits {group.same_fix:,} of these {sessions:,}." if some else None)
+    return sentences(group.fix, f"That is the fix for {group.same_fix:,} of these {sessions:,} sessions." * some)
 
 
 def since(group: CauseGroup) -> str:
@@ -97,18 +99,18 @@ def advice(route: RouteSummary) -> str:
     if given.trigger is None or given.window_basis is None:
         lacking = f"No {'trigger' if reserve else 'reserve or trigger'} to advise: {given.lacking}."
         return sentences(reserve, lacking)
-    kept = None if reserve else f"For a reserve, {given.lacking}."
+    kept = None if reserve else f"No reserve to advise: {given.lacking}."
     trigger = (
-        f"trigger at {given.trigger:,} or less: {given.window:,} ({WINDOWS[given.window_basis]}) - "
+        f"Trigger at {given.trigger:,} or less: {given.window:,} ({WINDOWS[given.window_basis]}) - "
         f"{given.room_for_output:,} ({'that' if reserve else 'the present'} reserve) - "
         f"{given.room_for_step:,} (p99 of growth and drift)."
     )
-    return sentences(reserve, capital(trigger), kept)
+    return sentences(reserve, trigger, kept)
 
 
 def not_read(summary: Summary, skipped: Sequence[Skipped]) -> str:
-    """Each reason up to its colon, since what follows explains and does not differ."""
-    reasons = Counter(file.reason.partition(":")[0] for file in skipped)
+    """Each reason's first clause, since what follows is advice, and may name the one file."""
+    reasons = Counter(_FIRST_CLAUSE_END.split(file.reason)[0] for file in skipped)
     commonest = sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))[:MOST_REASONS]
     parts = [f"{counted(count, 'file')} ({reason})" for reason, count in commonest]
     if others := len(skipped) - sum(count for _, count in commonest):

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 from ctxdoctor.fleet.routes import RouteSummary
 from ctxdoctor.fleet.summary import CauseGroup, Summary
 from ctxdoctor.fleet.survey import Skipped
-from ctxdoctor.model.wording import capital, counted, sentences
+from ctxdoctor.model.wording import counted, sentences
 from ctxdoctor.reporters.fleet import phrases
 from ctxdoctor.reporters.fleet.commands import Opener
 from ctxdoctor.reporters.text import WIDTH, plain, table, wrap
@@ -57,7 +57,9 @@ def _causes(summary: Summary, opener: Opener) -> list[str]:
         lines += wrap(phrases.cause(group), start[:width].ljust(width))
         lines += wrap(phrases.fix(group), " " * width) + wrap(phrases.since(group), " " * width)
         lines += _command(opener.command(group.harness, group.example), " " * width)
-    return lines + wrap(f"{len(others):,} more, by cause and route", starts[-1][:width].ljust(width)) * bool(others)
+    if others:
+        lines += wrap(f"{counted(len(others), 'more cause')}, counted by route", starts[-1][:width].ljust(width))
+    return lines
 
 
 def _counts(groups: Sequence[CauseGroup], summary: Summary) -> tuple[int, int, str, str]:
@@ -117,5 +119,4 @@ def _footer(summary: Summary, skipped: Sequence[Skipped], index: str | None) -> 
     lines += wrap(f"Most tool output, in tokens: {', '.join(tools)}.") if tools else []
     lines += wrap(phrases.not_read(summary, skipped))
     lines += [f"  {plain(file.path)}" for file in skipped] if len(skipped) <= MOST_SKIPPED else []
-    everything = "every route, session and skipped file"
-    return lines + wrap(f"{capital(everything)}: {index or 'ctxdoctor audit -o DIR'}")
+    return lines + wrap(f"For every route, session and skipped file, {f'see {index}' if index else 'add -o DIR'}")
