@@ -48,6 +48,11 @@ class Config:
             return Setting(value, "config", self.file, self._line(path))
         return None
 
+    def text(self, *path: str | Match) -> str:
+        """The single value at a path as text; "" if there is none."""
+        setting = self.setting(*path)
+        return str(setting.value) if setting else ""
+
     def names(self, *path: str | Match, field: str | None = None) -> list[str]:
         """The keys of the table at a path, or with `field` that field of each entry in the list there."""
         node = self._node(path)

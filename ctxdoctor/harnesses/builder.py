@@ -151,7 +151,7 @@ class SessionBuilder:
         return item
 
     def add(self, event: Request | Block | Compaction) -> int:
-        """Appends an event and gives its place in `events`, where the reader may replace it as it learns more."""
+        """Appends an event and gives its place in `events`, by which the reader may amend it."""
         self.saw(event.time)
         if isinstance(event, Request) and event.usage:
             if self._step_is_whole and self._uncounted_bytes >= CALIBRATION_STEP:
@@ -164,6 +164,10 @@ class SessionBuilder:
             self._tokenize(WORTH_TOKENIZING_IF_REFUSED)
         self.events.append(event)
         return len(self.events) - 1
+
+    def amend(self, place: int, **changes: object) -> None:
+        """Adds what has since been learnt of an event."""
+        self.events[place] = replace(self.events[place], **changes)
 
     def edit(
         self,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -23,8 +23,10 @@ class Machine(Struct, frozen=True):
     def folder(self, variable: str, default: Path) -> Path:
         """The folder that a variable names, else the default."""
         value = self.environment.get(variable)
-        if not value:
-            return default
+        return self.expand(value) if value else default
+
+    def expand(self, value: str) -> Path:
+        """A path in which ~ stands for this home folder."""
         return self.home / value[2:] if value.startswith(("~/", "~\\")) else Path(value)
 
 
@@ -52,3 +54,11 @@ def project_folder(home: Path, logged: str | None) -> Path | None:
     if relative is not None and ".." not in relative.split("/"):
         return home / relative.lstrip("/")
     return Path(logged) if home == Path.home() and Path(logged).is_absolute() else None
+
+
+def possible_homes(log: Path, logged: str | None) -> Iterator[Path]:
+    """For a log that can be saved anywhere: the folders above it as whose home it would lie in its own project."""
+    log = log.absolute()
+    for home in log.parents:
+        if (project := project_folder(home, logged)) and log.is_relative_to(project):
+            yield home

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ctxdoctor.model.events import FIXED_KINDS
 from ctxdoctor.model.policy import Entry, Plan
+from ctxdoctor.planner.cuts import conversation, ids, summarise_all_but, total
 
 
 def opens_unit(entry: Entry) -> bool:
@@ -30,17 +31,13 @@ def units(history: Sequence[Entry]) -> list[list[Entry]]:
 
 def keep_tail(history: Sequence[Entry], target: int, *, at_least_one: bool = True) -> Plan:
     """Keeps what is fixed or pinned, and the newest units within `target` estimated tokens."""
-    cuttable = [entry for entry in history if entry.item.kind not in FIXED_KINDS and entry.item.kind != "summary"]
     tail: set[int] = set()
-    for unit in reversed(units(cuttable)):
-        target -= sum(entry.estimate for entry in unit)
+    for unit in reversed(units(conversation(history))):
+        target -= total(unit)
         if target < 0 and (tail or not at_least_one):
             break
-        tail.update(entry.item.id for entry in unit)
-    kept = tuple(e for e in history if e.item.id in tail or e.item.pinned or e.item.kind in FIXED_KINDS)
-    if all(entry.item.id in tail or entry.item.pinned for entry in cuttable):
-        return Plan(tuple(history), summarises=False)
-    return Plan(kept, summarises=True)
+        tail |= ids(unit)
+    return summarise_all_but(history, tail | ids(entry for entry in history if entry.item.pinned))
 
 
 def keep_user_messages(history: Sequence[Entry], target: int) -> Plan:

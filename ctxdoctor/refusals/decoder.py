@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ctxdoctor.model.events import Refusal
 from ctxdoctor.refusals.causes import ORPHANED_PAIR
 from ctxdoctor.refusals.kinds import classify, proven_overflow
@@ -15,6 +17,12 @@ _LONGEST_CACHED = 2000
 def decode(text: str, status: int | None = None) -> Refusal:
     """The kind of error that `text` is and the numbers that it states. `status` is the HTTP status, if logged."""
     return (_decode_cached if len(text) <= _LONGEST_CACHED else _decode)(text, status)
+
+
+def decode_from_provider(text: str, status: int | None = None) -> Refusal:
+    """For a text that is known to be the provider's, however much it sounds like a harness's own."""
+    error = decode(text, status)
+    return replace(error, kind="overflow") if error.kind == "harness-overflow" else error
 
 
 def _decode(text: str, status: int | None) -> Refusal:

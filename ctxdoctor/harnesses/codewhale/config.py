@@ -12,7 +12,7 @@ from ctxdoctor.harnesses.codewhale.policy import (
     SETTINGS_PATHS,
     window_path,
 )
-from ctxdoctor.harnesses.places import Machine, above, project_folder
+from ctxdoctor.harnesses.places import Machine, above, possible_homes
 from ctxdoctor.model.events import NOWHERE, Route, Setup, Where
 from ctxdoctor.model.figures import WINDOW, Value
 
@@ -30,12 +30,8 @@ def home_around(log: Path) -> Path | None:
 
 def home_for_stream(log: LogFile, workspace: str | None) -> Path | None:
     """A stream is saved anywhere. One that lies in its own project belongs to the home folder above that."""
-    path = log.path.absolute()
-    for home in path.parents:
-        project = project_folder(home, workspace)
-        if project and path.is_relative_to(project) and log.beside(home / HOME / "config.toml"):
-            return home / HOME
-    return None
+    roots = (home / HOME for home in possible_homes(log.path, workspace))
+    return next((root for root in roots if log.beside(root / "config.toml")), None)
 
 
 class Configs:

@@ -11,7 +11,7 @@ from ctxdoctor.harnesses.codewhale.policy import Codewhale090
 from ctxdoctor.harnesses.codewhale.versions import Guess
 from ctxdoctor.harnesses.registry import find_policy
 from ctxdoctor.model.events import Block, ItemKind, Refusal, Request, Route, Setup, Size, Usage, Where
-from ctxdoctor.model.figures import Setting, Settings, Value
+from ctxdoctor.model.figures import Settings, Value
 from ctxdoctor.refusals import decode
 
 RELABEL = "Context length exceeded: "
@@ -37,8 +37,7 @@ class Conversation:
         name = self._guess.policy
         setup = self._configs.setup(name, route, where, logged) if self._configs else Setup(name, route, where, logged)
         self.builder.setup(setup)
-        limits = {**setup.config, **{key: Setting(value, "log") for key, value in logged.items()}}
-        policy = find_policy(name, Settings(limits), route)
+        policy = find_policy(name, Settings(setup.config).changed(logged, "log"), route)
         assert isinstance(policy, Codewhale090)
         self.policy = policy
 
@@ -83,7 +82,7 @@ class Conversation:
             assert isinstance(request, Request)
             if request.finish == "length":
                 changes.pop("finish", None)
-            self.builder.events[self.requests[-1]] = replace(request, **changes)
+            self.builder.amend(self.requests[-1], **changes)
 
     def result(self, text: str, where: Where, call: str | None, time: float | None = None) -> None:
         self.flush(time)

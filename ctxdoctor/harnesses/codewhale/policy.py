@@ -10,6 +10,7 @@ from ctxdoctor.model.events import FIXED_KINDS, Item, Setup
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Figure, derive
 from ctxdoctor.model.knobs import ConfigPath, Controls, Knob
 from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
+from ctxdoctor.planner.cuts import total
 from ctxdoctor.planner.tail import keep_user_messages, shortened, units
 
 PERCENT = "auto_compact_threshold_percent"
@@ -127,7 +128,7 @@ class Codewhale090(Policy):
 
     def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
         pruned, target = self.pruned(history), self._enough_pruning()
-        if not emergency and sum(entry.estimate for entry in pruned.kept) < target <= meter.total:
+        if not emergency and total(pruned.kept) < target <= meter.total:
             return pruned
         if not emergency and sum(entry.item.message in (None, entry.item.id) for entry in history) < FEWEST_MESSAGES:
             return Plan(tuple(history), summarises=False)

@@ -250,10 +250,8 @@ class _Reader:
     def _fail(self, text: str, where: Where, time: float | None) -> None:
         self._failed = True
         if self._refusal is not None:  # the recovery failed, so here at last are the provider's words
-            refused, error = self._builder.events[self._refusal], judge(text)
-            assert isinstance(refused, Request)
-            if error.kind != "harness-overflow":
-                self._builder.events[self._refusal] = replace(refused, where=where, error=error, inferred=None)
+            if (error := judge(text)).kind != "harness-overflow":
+                self._builder.amend(self._refusal, where=where, error=error, inferred=None)
             self._refusal = None
         elif self._prompted or not self._compacted:  # a failed /compact repeats its error
             self._talk.fail(text, where, time)

@@ -19,11 +19,6 @@ def codex_home(machine: Machine) -> Path:
     return machine.folder("CODEX_HOME", machine.home / ".codex")
 
 
-def _text(config: Config, *path: str) -> str:
-    setting = config.setting(*path)
-    return str(setting.value) if setting else ""
-
-
 class Configs:
     """The config files of one Codex home. A rollout does not name its profile, so that is found by its route."""
 
@@ -39,7 +34,7 @@ class Configs:
         return cls(log, root, project_folder(root.parent, folder)) if root else None
 
     def _route(self, config: Config, *table: str) -> Route:
-        provider, model = (_text(config, *table, key) or _text(self._base, key) for key in ("model_provider", "model"))
+        provider, model = (config.text(*table, key) or self._base.text(key) for key in ("model_provider", "model"))
         return Route(provider or DEFAULT_PROVIDER, model)
 
     def routes(self) -> list[Route]:
@@ -55,7 +50,7 @@ class Configs:
             profiles = []  # nothing shows which was in use
         layers = [*self._project, *profiles, self._base]
         limits = first_settings({key: [(layer, (name,)) for layer in layers] for key, name in CONFIG_NAMES.items()})
-        if any(_text(layer, f"{COMPACT_LIMIT}_scope") not in ("", "total") for layer in layers):
+        if any(layer.text(f"{COMPACT_LIMIT}_scope") not in ("", "total") for layer in layers):
             limits.pop(COMPACT_LIMIT, None)  # it then measures growth, not the prompt
         if version and version_key(version) < version_key(Codex080.since):
             limits.pop(WINDOW, None)

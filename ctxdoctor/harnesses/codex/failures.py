@@ -20,7 +20,7 @@ from ctxdoctor.model.events import (
     Request,
     Setup,
 )
-from ctxdoctor.model.figures import Setting, Settings
+from ctxdoctor.model.figures import Settings
 from ctxdoctor.refusals import decode
 
 RECOGNISED = Refusal("overflow", phrase="ran out of room in the model's context window")
@@ -82,7 +82,7 @@ def infer_failed_compactions(events: list[Event], doubtful: Collection[int]) -> 
             if counts_additions and event.kind not in REPLY_KINDS and event.kind != "user":
                 gauge += event.size.bytes // BYTES_PER_TOKEN
         elif isinstance(event, Setup):
-            logged = Settings({key: Setting(value, "log") for key, value in event.logged.items()})
+            logged = Settings().changed(event.logged, "log")
             policy = find_policy(event.policy, logged, event.route)
             usual, configured = policy.limits.trigger, Settings(event.config).figure(COMPACT_LIMIT)
             counts_additions, passed = isinstance(policy, Codex100), 0

@@ -13,11 +13,7 @@ from ctxdoctor.harnesses.builder import SessionBuilder, epoch
 from ctxdoctor.harnesses.codex.config import Configs
 from ctxdoctor.harnesses.codex.failures import failure_of
 from ctxdoctor.harnesses.codex.history import CALLS, REPLIES, RESULTS, History, is_prompt
-from ctxdoctor.harnesses.codex.policy import (
-    Codex063,
-    Codex100,
-    Codex177,
-)
+from ctxdoctor.harnesses.codex.policy import Codex063, Codex100, Codex177
 from ctxdoctor.harnesses.codex.records import (
     BARE_ITEM,
     IGNORED,

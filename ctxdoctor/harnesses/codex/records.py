@@ -81,7 +81,6 @@ class Payload(Struct, gc=False):
     truncation_policy: Truncation | None = None
     thread_settings: ThreadSettings | None = None
     error: Raw = NULL
-    codex_error_info: Raw = NULL
     num_turns: int | None = None
     # Compactions
     message: Raw = NULL

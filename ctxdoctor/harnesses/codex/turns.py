@@ -192,11 +192,9 @@ class Turns:
         self.turn = Turn()
 
     def _explain_lone_compaction(self, reason: CompactionReason) -> None:
-        turn, events = self.turn, self._builder.events
+        turn = self.turn
         if turn.is_open and turn.compaction and not (turn.prompted or turn.requests or turn.attributed):
-            compaction = events[turn.compaction]
-            assert isinstance(compaction, Compaction)
-            events[turn.compaction] = replace(compaction, reason=reason)
+            self._builder.amend(turn.compaction, reason=reason)
 
     def _fail(self, failure: Failure, number: int, stamp: str | None, usage: Usage | None = None) -> None:
         self._marker = self._attempt = None

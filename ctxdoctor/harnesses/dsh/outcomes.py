@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ctxdoctor.harnesses.builder import usage_of
 from ctxdoctor.harnesses.dsh.records import Failure, Reason, Tokens
 from ctxdoctor.model.events import Compaction, CompactionFailure, Finish, Refusal, Request, Usage
-from ctxdoctor.refusals import decode
+from ctxdoctor.refusals import decode_from_provider
 
 RELABELLED = Refusal("other", phrase="pi-ai detected context overflow")
 FINISHES: dict[str | None, Finish] = {
@@ -31,11 +31,6 @@ def usage(tokens: Tokens | None) -> Usage | None:
     return usage_of(prompt, tokens.output_tokens, tokens.reasoning_tokens)
 
 
-def _providers_error(text: str, status: int | None = None) -> Refusal:
-    error = decode(text, status)
-    return replace(error, kind="overflow") if error.kind == "harness-overflow" else error
-
-
 def finished(request: Request, reason: Reason) -> Request:
     finish = FINISHES.get(reason.kind, "unknown")
     if finish != "error":
@@ -49,7 +44,7 @@ def finished(request: Request, reason: Reason) -> Request:
         return replace(
             request, finish=finish, answered=answered, error=RELABELLED, called_overflow=True, reply_lost=True
         )
-    error = _providers_error(text, failure.status)
+    error = decode_from_provider(text, failure.status)
     counted = None if error.kind in ("overflow", "payload") else request.usage  # some refuse in mid-stream
     called = None if failure.code is None else failure.code == "CONTEXT_WINDOW_EXCEEDED"
     return replace(request, usage=counted, finish=finish, error=error, called_overflow=called)
@@ -61,5 +56,5 @@ def failed(compaction: Compaction, text: str) -> Compaction:
     for words, failure in OWN_FAILURES.items():
         if words in text:
             return replace(compaction, failure=failure)
-    error = _providers_error(text)
+    error = decode_from_provider(text)
     return replace(compaction, failure="too-long" if error.kind in ("overflow", "payload") else "errored", error=error)

@@ -14,6 +14,7 @@ from ctxdoctor.model.events import FIXED_KINDS, Finish, Item, Setup
 from ctxdoctor.model.figures import MAX_OUTPUT, WINDOW, Figure, derive, value_of
 from ctxdoctor.model.knobs import Controls, Knob
 from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy
+from ctxdoctor.planner.cuts import conversation, total
 from ctxdoctor.planner.tail import keep_tail, shortened, units
 
 ADAPTER = "adapter"  # "deepseek" or "pi-ai", where no route says which
@@ -163,16 +164,16 @@ class Dsh(Policy):
 
     def plan(self, history: Sequence[Entry], meter: Meter, emergency: bool) -> Plan:
         pruned = tuple(_pruned(entry) for entry in history)
-        saved = sum(before.estimate - after.estimate for before, after in zip(history, pruned, strict=True))
+        saved = total(history) - total(pruned)
         trigger = self.limits.trigger
         if saved and not emergency and trigger and self.measure(meter) - saved < trigger.value:
             return Plan(pruned, summarises=False)
         # The unit that crosses the target is kept too.
         target, tail = 0 if emergency else self.limits.keep or 0, 0
-        for unit in reversed(units([e for e in pruned if e.item.kind not in FIXED_KINDS and e.item.kind != "summary"])):
+        for unit in reversed(units(conversation(pruned))):
             if tail >= target:
                 break
-            tail += sum(entry.estimate for entry in unit)
+            tail += total(unit)
         return keep_tail(pruned, tail)
 
     def summary_request(self, prompt: int, summarised: int) -> tuple[int, int] | None:

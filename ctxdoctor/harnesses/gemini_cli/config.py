@@ -42,5 +42,4 @@ def is_side_file(path: Path) -> bool:
 def configured(machine: Machine) -> Iterator[Setup]:
     path = _own(machine) / SETTINGS
     if config := Config(LogFile(path), path, "json"):
-        model = config.setting("model", "name")
-        yield _setup([config], str(model.value) if model else "")
+        yield _setup([config], config.text("model", "name"))

@@ -7,6 +7,7 @@ from ctxdoctor.model.events import FIXED_KINDS, REPLY_KINDS, Item, Setup
 from ctxdoctor.model.figures import WINDOW, Figure, derive
 from ctxdoctor.model.knobs import Controls, Knob
 from ctxdoctor.model.policy import Entry, Limits, Meter, Plan, Policy, Protection
+from ctxdoctor.planner.cuts import total
 
 THRESHOLD = "compression_threshold"
 THRESHOLD_PATH = ("model", "compressionThreshold")
@@ -76,7 +77,7 @@ class GeminiCli(Policy):
 
 
 def _cut(past: Sequence[Entry]) -> int:
-    left = SUMMARISED_SHARE * sum(entry.estimate for entry in past)
+    left = SUMMARISED_SHARE * total(past)
     cut = 0
     for position, entry in enumerate(past):
         if entry.item.kind == "user" and entry.item.message in (None, entry.item.id):

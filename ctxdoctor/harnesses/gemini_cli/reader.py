@@ -143,7 +143,7 @@ class _Reader:
                 self._request(name, Request(self.builder.turn, where, time, usage, usage is None, finish))
                 self.history.extend(name, pieces(record.content, "assistant"), where)
             else:
-                self._revise(self.requests[name], usage=usage, answered=False)
+                self.builder.amend(self.requests[name], usage=usage, answered=False)
         elif name not in self.seen:
             parts = tuple(pieces(record.content, "user" if from_user else "notice"))
             self.waiting[name] = message = Message(name, from_user, parts, where)
@@ -155,7 +155,7 @@ class _Reader:
             if name in self.history.messages:
                 self.history.note_calls(name, record.tool_calls, where)
             if name in self.requests:
-                self._revise(self.requests[name], finish="tool-call")
+                self.builder.amend(self.requests[name], finish="tool-call")
 
     def _notice(self, record: Record, where: Where, time: float | None) -> None:
         name = record.id or f"line {where.number}"
@@ -180,14 +180,14 @@ class _Reader:
             self._settle(where)
             self.builder.add(Block(self.builder.turn, where, time, BLOCKED))
         elif TRUNCATED in text and self.last_request is not None:
-            self._revise(self.last_request, finish="length")
+            self.builder.amend(self.last_request, finish="length")
         elif any(mark in text for mark in COMPRESSED):
             self._announce_compression(where, time)
 
     def _announce_compression(self, where: Where, time: float | None) -> None:
         """The UI announces automatic ones only. In older releases that is all there is of one."""
         if self.compression is not None:
-            self._revise(self.compression, reason="auto", time=time)
+            self.builder.amend(self.compression, reason="auto", time=time)
             return
         self._settle(where)
         self.compression = self.builder.add(Compaction(self.builder.turn, where, time, "auto"))
@@ -200,9 +200,6 @@ class _Reader:
         self.last_request = self.requests[name] = self.builder.add(request)
         self.prompt = self.compression = None
         self.restarted = False
-
-    def _revise(self, position: int, **changes: object) -> None:
-        self.builder.events[position] = replace(self.builder.events[position], **changes)
 
     def _settle(self, where: Where, model: str | None = None) -> None:
         """The waiting messages were no copies: they enter the history."""

@@ -40,8 +40,8 @@ class Configs:
     def routes(self) -> list[Route]:
         """Every model that is declared or chosen."""
         routes = [route for _, _, route in self._declarations()]
-        for chosen in filter(None, (file.setting("model") for file in self._files)):
-            provider, _, model = str(chosen.value).partition("/")
+        for file in self._files:
+            provider, _, model = file.text("model").partition("/")
             routes.append(Route(provider, model))
         return list(dict.fromkeys(route for route in routes if route.model))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ctxdoctor.model.events import FIXED_KINDS
 from ctxdoctor.model.policy import Entry, Plan
+from ctxdoctor.planner.cuts import conversation, newest_within
 from ctxdoctor.planner.tail import shortened, units
 
 CLIPPED_RESULT = 1_250  # characters of each tool result in a 2.x tail
@@ -40,7 +41,7 @@ def _clipped(entry: Entry) -> Entry:
 
 
 def _messages(history: Sequence[Entry]) -> list[list[Entry]]:
-    return units([entry for entry in history if entry.item.kind not in FIXED_KINDS and entry.item.kind != "summary"])
+    return units(conversation(history))
 
 
 def _prompts(messages: list[list[Entry]]) -> list[int]:
@@ -48,11 +49,7 @@ def _prompts(messages: list[list[Entry]]) -> list[int]:
 
 
 def _tail_start(messages: list[list[Entry]], target: int) -> int:
-    for index in reversed(range(len(messages))):
-        target -= sum(entry.estimate for entry in messages[index])
-        if target < 0:
-            return index + 1
-    return 0
+    return len(messages) - len(newest_within(messages, target))
 
 
 def _keeping(history: Sequence[Entry], tail: list[list[Entry]]) -> Plan:

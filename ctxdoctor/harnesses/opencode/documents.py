@@ -26,7 +26,7 @@ from ctxdoctor.harnesses.opencode.records import (
 from ctxdoctor.harnesses.opencode.transcript import Transcript
 from ctxdoctor.harnesses.opencode.v1 import OldMessage, OldMessages
 from ctxdoctor.harnesses.opencode.v2 import Messages, Row
-from ctxdoctor.harnesses.places import above, project_folder
+from ctxdoctor.harnesses.places import above, possible_homes
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Where
 from ctxdoctor.model.session import Session
@@ -78,12 +78,7 @@ def _export_members(log: LogFile) -> tuple[object, list[msgspec.Raw]]:
 
 def _home_of_export(path: Path, folder: str | None) -> Path | None:
     """The home folder, if the export was saved in the session's own project. Elsewhere it may be anyone's."""
-    path = path.absolute()
-    for home in path.parents:
-        project = project_folder(home, folder)
-        if project and path.is_relative_to(project) and (home / DATA_FOLDER).is_dir():
-            return home
-    return None
+    return next((home for home in possible_homes(path, folder) if (home / DATA_FOLDER).is_dir()), None)
 
 
 def _exported_old_messages(tally: Tally, entries: list[msgspec.Raw]) -> Iterator[OldMessage]:

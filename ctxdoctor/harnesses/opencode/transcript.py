@@ -15,7 +15,7 @@ from ctxdoctor.harnesses.opencode.records import Content, Error, Model, Part, Se
 from ctxdoctor.harnesses.registry import version_key
 from ctxdoctor.model.events import NOWHERE, Finish, ItemKind, Refusal, Route, Setup, Size, Usage, Where
 from ctxdoctor.model.session import Header, Session
-from ctxdoctor.refusals import decode
+from ctxdoctor.refusals import decode_from_provider
 
 FINISHES: dict[str | None, Finish] = {"stop": "stop", "tool-calls": "tool-call", "length": "length", "error": "error"}
 PRUNED_RESULT = Size(33, 33)  # the placeholder that is sent in its place
@@ -176,7 +176,7 @@ def seconds(time: Time | None) -> float | None:
 
 def refusal(message: str | None, body: str | None, status: int | None) -> Refusal:
     """A gateway's message can be a bare "Provider returned error", with the cause in the body."""
-    found = decode(message or "", status)
+    found = decode_from_provider(message or "", status)
     if body and found.kind == "other" and not found.orphaned_pair:
-        found = decode(body, status)
-    return msgspec.structs.replace(found, kind="overflow") if found.kind == "harness-overflow" else found
+        found = decode_from_provider(body, status)
+    return found

@@ -158,8 +158,7 @@ def places(machine: Machine) -> Iterator[Path]:
         (Path("/etc/openviking/gateway.conf"), ()),
     ):
         if moved := Config(LogFile(file), file, "json").setting(*section, "storage_path"):
-            path = str(moved.value)
-            folders.append(machine.home / path[2:] if path.startswith(("~/", "~\\")) else Path(path))
+            folders.append(machine.expand(str(moved.value)))
     for folder in dict.fromkeys(folders):
         yield folder / STORE
 

@@ -15,6 +15,7 @@ from ctxdoctor.model.events import REPLY_KINDS, Compaction, CompactionFailure, S
 from ctxdoctor.model.figures import TRIGGER, Settings, Value
 from ctxdoctor.model.policy import Meter
 from ctxdoctor.model.session import Header, Session
+from ctxdoctor.planner.cuts import total
 
 OWN_RECORDS = {
     "session.meta": "schema_version",
@@ -150,7 +151,7 @@ class _Reader:
         if attempt.reason == "auto" and not isinstance(policy, ByTurn):
             # Orca said that it was past its trigger, whatever the config says today.
             entries = self._history.entries(policy)
-            estimate = sum(entry.estimate for entry in entries)
+            estimate = total(entries)
             due = policy.under(policy.settings.changed({TRIGGER: max(1, min(policy.trigger, estimate))}))
             if due.plan(entries, Meter(total=estimate), emergency=False).summarises:
                 return "errored"

@@ -1,7 +1,5 @@
 """Puts each main request together from its checkpoint, its usage, and the reply or error that follows."""
 
-from msgspec.structs import replace
-
 from ctxdoctor.harnesses.builder import SessionBuilder, usage_of
 from ctxdoctor.harnesses.orca.history import History
 from ctxdoctor.harnesses.orca.scanner import BLOCKED
@@ -43,10 +41,10 @@ class Requests:
         elif failure.cut_off:
             self._add(failure.where, "length")
         elif failure.gave_up and self._unquoted is not None and self._sent is None:
-            self._amend(self._unquoted, error=failure.error, where=failure.where, inferred=None)
+            self._builder.amend(self._unquoted, error=failure.error, where=failure.where, inferred=None)
         elif failure.from_provider:
             if self._unquoted is not None and failure.called_overflow:
-                self._amend(self._unquoted, error=failure.error)  # the same prompt, so the same answer
+                self._builder.amend(self._unquoted, error=failure.error)  # the same prompt, so the same answer
             self._add_failure(failure.where, failure.time, failure.error, failure.called_overflow)
         else:
             return
@@ -58,7 +56,7 @@ class Requests:
             self.close()
             return
         place = self._add_failure(attempt.where, attempt.time, Refusal("overflow"), True)
-        self._amend(place, inferred=RECOVERY)
+        self._builder.amend(place, inferred=RECOVERY)
         self._unquoted = None if shrinks else place
 
     def close(self) -> None:
@@ -75,14 +73,14 @@ class Requests:
         for at, (place, prompt, tokens) in enumerate(self._counts):
             sides = [side for side in (previous, self._counts[at + 1 : at + 1 + NEIGHBOURS]) if side]
             if sides and all(prompt > SUMMED * min(_expected(tokens, *c[1:]) for c in side) for side in sides):
-                self._amend(place, usage=None, answered=True)
+                self._builder.amend(place, usage=None, answered=True)
             else:
                 previous = [self._counts[at]]
 
     def _add_failure(self, where: Where, time: float | None, error: Refusal, called_overflow: bool) -> int:
         self._spent = None  # of earlier attempts, if of anything
         place = self._add(where, "error")
-        self._amend(place, time=time, error=error, called_overflow=called_overflow)
+        self._builder.amend(place, time=time, error=error, called_overflow=called_overflow)
         return place
 
     def _add(self, where: Where, finish: Finish) -> int:
@@ -102,9 +100,6 @@ class Requests:
         if usage:
             self._counts.append((place, usage.prompt, self._history.tokens))
         return place
-
-    def _amend(self, place: int, **fields: object) -> None:
-        self._builder.events[place] = replace(self._builder.events[place], **fields)
 
 
 def _expected(tokens: int, other_prompt: int, other_tokens: int) -> float:

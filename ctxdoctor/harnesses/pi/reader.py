@@ -21,7 +21,7 @@ from ctxdoctor.model.events import Compaction, CompactionReason, Finish, Request
 from ctxdoctor.model.figures import LARGEST_COUNT, Settings, value_of
 from ctxdoctor.model.policy import Meter, Policy
 from ctxdoctor.model.session import Header, Session
-from ctxdoctor.refusals import decode
+from ctxdoctor.refusals import decode_from_provider
 
 CONTENT_TYPES = frozenset({"message", "compaction", "branch_summary", "custom_message", "context_edit"})
 OTHER_TYPES = frozenset(
@@ -217,9 +217,7 @@ class _Reader:
         )
         if finish == "error":
             text = message.error_message or ""
-            error = decode(text)
-            if error.kind == "harness-overflow":  # pi only passes on the provider's words
-                error = replace(error, kind="overflow")
+            error = decode_from_provider(text)
             # Some providers refuse in mid-stream, after they have sent a count.
             usage = None if error.kind in ("overflow", "payload") else usage
             request = replace(request, usage=usage, error=error, called_overflow=policy.calls_overflow(text, None))

@@ -2,7 +2,7 @@
 
 from ctxdoctor.harnesses.qwen_code.policy import SUMMARY_LIMIT, THRESHOLD, QwenCode
 from ctxdoctor.model.events import Setup
-from ctxdoctor.model.figures import Setting, Settings, value_of
+from ctxdoctor.model.figures import Settings, value_of
 
 MOST_FAILURES = 3  # in a row, at the trigger and again at the hard limit; after that none is tried
 SLACK = 1.02  # our copy of the estimate can be this much above Qwen Code's own
@@ -21,7 +21,7 @@ class Schedule:
         self.reserve: int | None = None
 
     def follow(self, setup: Setup) -> None:
-        settings = Settings({**setup.config, **{key: Setting(value, "log") for key, value in setup.logged.items()}})
+        settings = Settings(setup.config).changed(setup.logged, "log")
         configured, default = (QwenCode("", s, setup.route).limits for s in (settings, settings.without(THRESHOLD)))
         if value_of(configured.window) != self._window:
             self._passed, self._tried = 0, None
