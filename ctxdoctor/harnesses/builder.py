@@ -3,12 +3,12 @@
 import sys
 from array import array
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.tokens import count_tokens
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import (
     Block,
     Compaction,
@@ -20,10 +20,8 @@ from ctxdoctor.model.events import (
     Request,
     Setup,
     Size,
-    Usage,
     Where,
 )
-from ctxdoctor.model.figures import LARGEST_COUNT
 from ctxdoctor.model.session import Header, Session, SourceFile
 
 WORTH_TOKENIZING = 16_000  # bytes; a smaller text can be neither an oversized result nor a large miscount
@@ -32,41 +30,6 @@ CALIBRATION_STEP = 3_000  # bytes in a counted step that is large enough to show
 SAMPLE = 400_000  # characters tokenized of one text; the rest is taken to be alike
 TOKENIZING_BUDGET = 3_000_000  # characters in one session, about half a second
 HELD_TEXTS = 512  # in a log with no usage, texts would otherwise pile up
-LATEST_TIME = 4_102_444_800  # the year 2100
-_SHORT = [Size(length, length) for length in range(4_096)]
-
-
-def plain_size(length: int) -> Size:
-    """Of ASCII text. Most texts are short, and sharing their sizes saves memory in a long session."""
-    return _SHORT[length] if 0 <= length < len(_SHORT) else Size(length, length)
-
-
-def measure(text: str, images: int = 0, image_bytes: int = 0, tokens: int | None = None) -> Size:
-    chars = len(text)
-    if text.isascii() and tokens is None and not (images or image_bytes):
-        return plain_size(chars)
-    return Size(chars if text.isascii() else len(text.encode(errors="replace")), chars, tokens, images, image_bytes)
-
-
-def usage_of(prompt: int | None, output: int | None = 0, reasoning: int | None = 0) -> Usage | None:
-    """Harnesses log zeros for a request that was never counted, and zero means unknown."""
-    if not prompt or not 0 < prompt <= LARGEST_COUNT:
-        return None
-    output = output if output and 0 < output <= LARGEST_COUNT else 0
-    return Usage(prompt, output, reasoning if reasoning and 0 < reasoning <= output else 0)
-
-
-def epoch(stamp: str | float | None) -> float | None:
-    """Seconds since 1970 from an ISO time, or from a number of seconds or milliseconds."""
-    if isinstance(stamp, str):
-        try:
-            moment = datetime.fromisoformat(stamp)
-            stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        except (ValueError, OverflowError):
-            return None
-    if not stamp or not 0 < stamp < LATEST_TIME * 1000:
-        return None
-    return stamp / 1000 if stamp >= LATEST_TIME else stamp
 
 
 class SessionBuilder:

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxdoctor.harnesses.builder import SessionBuilder, measure
+from ctxdoctor.harnesses.builder import SessionBuilder
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import ItemKind, Size, Where
 
 

@@ -1,11 +1,11 @@
 """The harnesses that we know, and their policies by name and version."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
 from ctxdoctor.harnesses.harness import Harness
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.errors import UsageError, nearest
 from ctxdoctor.model.events import Route
 from ctxdoctor.model.figures import Settings
@@ -39,12 +39,6 @@ def harnesses() -> Iterator[Harness]:
     return map(harness, NAMES)
 
 
-def version_key(version: str) -> tuple[int, ...]:
-    """A release candidate has the rules of its release."""
-    numbers = [int(part) for part in re.findall(r"\d{1,9}", re.split(r"[-+]", version)[0])]
-    return (*numbers, 0, 0, 0)[:3]
-
-
 @cache
 def _rules(policy_id: str) -> tuple[type[Policy], str]:
     name, _, version = policy_id.partition("@")
@@ -55,7 +49,7 @@ def _rules(policy_id: str) -> tuple[type[Policy], str]:
         raise UsageError(f"no policy is called {name}. {nearest(name, names)}")
     if not version:
         return eras[-1], eras[-1].checked[-1] if eras[-1].checked else ""
-    earlier = [era for era in eras if version_key(era.since) <= version_key(version)]
+    earlier = [era for era in eras if is_at_least(version, era.since)]
     return (earlier[-1] if earlier else eras[0]), version
 
 

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch, measure, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
+from ctxdoctor.harnesses.values import epoch, measure, usage_of
 from ctxdoctor.model.events import HistoryEdit, Request, Setup, Size, Usage, Where
 from ctxdoctor.model.session import Header
 

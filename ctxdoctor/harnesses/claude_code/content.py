@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ctxdoctor.harnesses.builder import measure, plain_size
 from ctxdoctor.harnesses.claude_code.records import Attachment, ContentBlock, Part, Source
+from ctxdoctor.harnesses.values import measure, plain_size
 from ctxdoctor.model.events import Size
 
 # Rough lengths, in bytes, of what is sent and not logged.

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import LATEST_TIME, SessionBuilder, epoch, measure
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code import models
 from ctxdoctor.harnesses.claude_code.content import flatten, unrendered_size
-from ctxdoctor.harnesses.claude_code.failures import Failures, count, refusal_in
+from ctxdoctor.harnesses.claude_code.failures import Failures, refusal_in
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, HttpError, Message, Row
 from ctxdoctor.harnesses.claude_code.reply import Reply
 from ctxdoctor.harnesses.claude_code.setups import Setups
 from ctxdoctor.harnesses.claude_code.sidecar import SummaryCall, summary_calls
+from ctxdoctor.harnesses.values import LATEST_TIME, count_of, epoch, measure
 from ctxdoctor.model.events import Block, Compaction, Event, Request, Setup, Usage, Where
 from ctxdoctor.model.session import Header, Session
 
@@ -242,7 +243,7 @@ class Conversation:
     def _api_request(self, row: Row, number: int) -> None:
         self.flush()
         params, where = row.params, Where(number)
-        max_tokens = count(params.max_tokens) if params else None
+        max_tokens = count_of(params.max_tokens) if params else None
         first_try = not self.failures.attempts
         self.failures.sent(max_tokens, where, epoch(row.timestamp))
         if params and first_try:  # a retry may have a lowered max_tokens, which is no new setting

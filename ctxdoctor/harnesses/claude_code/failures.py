@@ -5,10 +5,11 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from ctxdoctor.harnesses.builder import SessionBuilder, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, ErrorParams, HttpError, Record, Row
 from ctxdoctor.harnesses.claude_code.setups import Setups
 from ctxdoctor.harnesses.claude_code.sidecar import SummaryCall, was_trimmed
+from ctxdoctor.harnesses.values import count_of, usage_of
 from ctxdoctor.model.events import (
     Block,
     Compaction,
@@ -19,7 +20,6 @@ from ctxdoctor.model.events import (
     Usage,
     Where,
 )
-from ctxdoctor.model.figures import LARGEST_COUNT
 from ctxdoctor.refusals import decode
 
 TOO_LONG = "Prompt is too long"
@@ -45,10 +45,6 @@ class Attempt(Record):
     time: float | None
     max_tokens: int | None
     error: HttpError | None = None
-
-
-def count(number: int | None) -> int | None:
-    return number if number and 0 < number <= LARGEST_COUNT else None
 
 
 def refusal_in(text: str, status: int | None = None) -> Refusal:
@@ -137,7 +133,7 @@ class Failures:
             time,
             "manual" if metadata.trigger == "manual" else "auto" if automatic else "unknown",
             usage=usage_of(tokens.prompt, tokens.output_tokens) if tokens else None,
-            estimate=count(metadata.preTokens),
+            estimate=count_of(metadata.preTokens),
             seconds=duration / 1000 if duration and duration > 0 else None,
         )
         self._builder.add(replace(compaction, reason="recovery") if automatic and self._refused else compaction)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ctxdoctor.harnesses.claude_code import models
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_WINDOW, STANDARD_WINDOW
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.events import FIXED_KINDS, REPLY_KINDS, Setup
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Figure, Settings, derive
 from ctxdoctor.model.knobs import ConfigPath, Controls, Knob, KnobRole
@@ -225,7 +225,7 @@ class Reactive(Proactive):
 
 @lru_cache(maxsize=64)
 def is_reactive(version: str) -> bool:
-    return version_key(version) >= version_key(Reactive.since)
+    return is_at_least(version, Reactive.since)
 
 
 def _knob(setup: Setup, key: str, role: KnobRole, low: int, high: int, step: int = 1) -> Knob:

@@ -1,9 +1,10 @@
 """One reply, which a transcript spreads over a row for each block."""
 
-from ctxdoctor.harnesses.builder import SessionBuilder, plain_size, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code.content import thinking_size
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import ContentBlock, Message, Record, Tokens
+from ctxdoctor.harnesses.values import plain_size, usage_of
 from ctxdoctor.model.events import Finish, Usage, Where
 
 LARGEST_PLACEHOLDER = 40  # output_tokens as a stream opens; no tool call is that short

@@ -7,7 +7,7 @@ from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code.config import UserSettings, settings_around
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK
 from ctxdoctor.harnesses.claude_code.policy import NAME, Blocking, is_reactive
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.events import Route, Setup, Where
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, Settings, Value
 
@@ -31,7 +31,7 @@ class Setups:
 
     @property
     def quotes_refusals(self) -> bool:
-        return self.version is not None and version_key(self.version) >= version_key(Blocking.since)
+        return self.version is not None and is_at_least(self.version, Blocking.since)
 
     @property
     def compacts(self) -> bool:

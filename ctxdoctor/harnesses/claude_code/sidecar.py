@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.claude_code.records import Record, Tokens
+from ctxdoctor.harnesses.values import epoch
 
 SIDECAR_AGENT = "model-calls"
 SIDECAR = Path(SIDECAR_AGENT, "calls.jsonl.record")

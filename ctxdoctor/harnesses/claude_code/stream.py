@@ -6,15 +6,14 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.claude_code.conversation import Conversation
-from ctxdoctor.harnesses.claude_code.failures import count
 from ctxdoctor.harnesses.claude_code.models import LONG_MARK
 from ctxdoctor.harnesses.claude_code.policy import NAME
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, ErrorParams, Preserved, Record, Row
 from ctxdoctor.harnesses.claude_code.setups import Setups
 from ctxdoctor.harnesses.claude_code.subagents import Subagents
 from ctxdoctor.harnesses.claude_code.transcript import NO_VERSION
+from ctxdoctor.harnesses.values import count_of, epoch
 from ctxdoctor.model.events import Event, Setup, Where
 from ctxdoctor.model.figures import WINDOW
 from ctxdoctor.model.session import Header, Session
@@ -111,7 +110,7 @@ class _Stream:
             main.failures.compaction_failed(line.compact_error or "", where, time)
         elif line.type == "result":
             for model, usage in (line.modelUsage or {}).items():
-                if window := count(usage.contextWindow):
+                if window := count_of(usage.contextWindow):
                     self._windows[model.removesuffix(LONG_MARK)] = window
         else:
             if line.type != "system" or line.subtype == "compact_boundary":

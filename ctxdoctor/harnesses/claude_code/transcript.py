@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.claude_code.content import flatten
 from ctxdoctor.harnesses.claude_code.conversation import Conversation
 from ctxdoctor.harnesses.claude_code.policy import NAME
@@ -16,6 +15,7 @@ from ctxdoctor.harnesses.claude_code.records import Row
 from ctxdoctor.harnesses.claude_code.setups import Setups
 from ctxdoctor.harnesses.claude_code.sidecar import SIDECAR, SIDECAR_AGENT
 from ctxdoctor.harnesses.claude_code.subagents import Subagents
+from ctxdoctor.harnesses.values import epoch
 from ctxdoctor.model.session import Header, Session
 
 CONVERSATION = frozenset({"user", "assistant", "system", "attachment", "progress"})

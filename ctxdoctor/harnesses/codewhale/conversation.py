@@ -5,11 +5,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, measure
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.codewhale.config import Configs
 from ctxdoctor.harnesses.codewhale.policy import Codewhale090
 from ctxdoctor.harnesses.codewhale.versions import Guess
 from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import Block, ItemKind, Refusal, Request, Route, Setup, Size, Usage, Where
 from ctxdoctor.model.figures import Settings, Value
 from ctxdoctor.refusals import decode

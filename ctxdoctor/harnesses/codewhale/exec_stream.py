@@ -5,13 +5,13 @@ from msgspec.json import Decoder, format
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import epoch, usage_of
 from ctxdoctor.harnesses.codewhale import versions
 from ctxdoctor.harnesses.codewhale.config import home_for_stream
 from ctxdoctor.harnesses.codewhale.conversation import Conversation
 from ctxdoctor.harnesses.codewhale.policy import Codewhale098
+from ctxdoctor.harnesses.values import count_of, epoch, usage_of
 from ctxdoctor.model.events import Compaction, Route, Usage, Where
-from ctxdoctor.model.figures import LARGEST_COUNT, MAX_OUTPUT, Value
+from ctxdoctor.model.figures import MAX_OUTPUT, Value
 from ctxdoctor.model.session import Header, Session
 
 SCHEMA = "codewhale.exec-stream"
@@ -101,8 +101,8 @@ class _Stream:
             self.talk.builder.edit("reset", where, live=())
             self._floor = self._reasoning = 0
         self._run, self._failed, self._is_over = run, False, False
-        asked = run.codewhale_max_output_tokens
-        logged: dict[str, Value] = {MAX_OUTPUT: asked} if asked and 0 < asked <= LARGEST_COUNT else {}
+        asked = count_of(run.codewhale_max_output_tokens)
+        logged: dict[str, Value] = {MAX_OUTPUT: asked} if asked else {}
         self.talk.use(Route(run.provider_id or run.provider or "", run.model or ""), where, logged)
         self.talk.begin_turn()
 

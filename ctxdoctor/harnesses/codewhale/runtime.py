@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import epoch, usage_of
 from ctxdoctor.harnesses.codewhale import versions
 from ctxdoctor.harnesses.codewhale.config import home_around
 from ctxdoctor.harnesses.codewhale.conversation import Conversation, judge
+from ctxdoctor.harnesses.values import count_of, epoch, usage_of
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Compaction, CompactionFailure, Refusal, Request, Route, Size, Usage, Where
-from ctxdoctor.model.figures import LARGEST_COUNT
 from ctxdoctor.model.policy import Entry
 from ctxdoctor.model.session import Header, Session
 
@@ -174,8 +173,7 @@ class _Reader:
             elif event.event == "turn.completed":
                 self._complete(payload.turn or Turn(), where, time)
             elif usage := _usage(payload.usage, payload.billed_prompt_tokens):
-                asked = payload.max_tokens or 0
-                self._talk.count(usage, where, time, asked if 0 < asked <= LARGEST_COUNT else None)
+                self._talk.count(usage, where, time, count_of(payload.max_tokens))
 
     def _use(self, turn: Turn, where: Where) -> None:
         thread = self.thread

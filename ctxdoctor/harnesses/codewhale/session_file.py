@@ -4,10 +4,10 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder, format
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import epoch, measure
 from ctxdoctor.harnesses.codewhale import versions
 from ctxdoctor.harnesses.codewhale.config import home_around
 from ctxdoctor.harnesses.codewhale.conversation import Conversation
+from ctxdoctor.harnesses.values import epoch, measure
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Compaction, Route, Where
 from ctxdoctor.model.session import Header, Session

@@ -7,7 +7,7 @@ from ctxdoctor.containers.config import Config, first_settings
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.codex.policy import COMPACT_LIMIT, CONFIG_NAMES, Codex080
 from ctxdoctor.harnesses.places import Machine, above, project_folder
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.events import Route, Setup
 from ctxdoctor.model.figures import WINDOW, Setting
 
@@ -52,7 +52,7 @@ class Configs:
         limits = first_settings({key: [(layer, (name,)) for layer in layers] for key, name in CONFIG_NAMES.items()})
         if any(layer.text(f"{COMPACT_LIMIT}_scope") not in ("", "total") for layer in layers):
             limits.pop(COMPACT_LIMIT, None)  # it then measures growth, not the prompt
-        if version and version_key(version) < version_key(Codex080.since):
+        if version and not is_at_least(version, Codex080.since):
             limits.pop(WINDOW, None)
         return limits, next((layer.file for layer in (*profiles, self._base) if layer), None)
 

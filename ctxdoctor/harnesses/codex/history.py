@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import SessionBuilder, measure
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.codex.policy import BYTES_PER_TOKEN, KEPT_USER_TOKENS
 from ctxdoctor.harnesses.codex.records import IGNORED, NULL, Part, Payload, Row, Truncation, Wrapped
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import ItemKind, Size, Usage, Where
 
 CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call", "tool_search_call"})

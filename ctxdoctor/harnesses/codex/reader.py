@@ -9,7 +9,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import HEAD_RECORDS, LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.codex.config import Configs
 from ctxdoctor.harnesses.codex.failures import failure_of
 from ctxdoctor.harnesses.codex.history import CALLS, REPLIES, RESULTS, History, is_prompt
@@ -30,7 +30,8 @@ from ctxdoctor.harnesses.codex.records import (
 )
 from ctxdoctor.harnesses.codex.setups import Setups
 from ctxdoctor.harnesses.codex.turns import Turns
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.values import epoch
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Where
 from ctxdoctor.model.session import Header, Session
@@ -131,7 +132,7 @@ class Reader:
         if header.version is None:
             note = f"The log names no version; its rows look like those of {self._setups.version}."
             header = replace(header, version_note=note)
-        logs_errors = version_key(self._setups.version) >= version_key(Codex177.since)
+        logs_errors = is_at_least(self._setups.version, Codex177.since)
         return self._builder.finish(replace(header, blind_spots=BLIND_SPOTS + (() if logs_errors else (NO_ERRORS,))))
 
     def _header(self, meta: Payload, number: int, stamp: str | None) -> Header:

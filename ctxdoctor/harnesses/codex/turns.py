@@ -7,10 +7,11 @@ later `compacted` row shows that it was a summary's. So the rows of a step are h
 from msgspec.structs import replace
 
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.codex.failures import MARKED, UNEXPLAINED, Failure, as_compaction, infer_failed_compactions
 from ctxdoctor.harnesses.codex.history import History
 from ctxdoctor.harnesses.codex.records import Payload, Row, TokenInfo, Tokens
+from ctxdoctor.harnesses.values import epoch, usage_of
 from ctxdoctor.model.events import Compaction, CompactionReason, Finish, Request, Usage, Where
 
 BEFORE_SETUP = "the turn failed before its first request was set up, which is when Codex compacts"

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from ctxdoctor.harnesses.builder import usage_of
 from ctxdoctor.harnesses.dsh.records import Failure, Reason, Tokens
+from ctxdoctor.harnesses.values import usage_of
 from ctxdoctor.model.events import Compaction, CompactionFailure, Finish, Refusal, Request, Usage
 from ctxdoctor.refusals import decode_from_provider
 

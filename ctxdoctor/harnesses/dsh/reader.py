@@ -9,12 +9,13 @@ from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.dsh import outcomes, records
 from ctxdoctor.harnesses.dsh.files import successor
 from ctxdoctor.harnesses.dsh.records import Block, Chunk, Line, Message, Reason, Replace, Source, Tokens
 from ctxdoctor.harnesses.dsh.setups import NEWEST_FORMAT, Setups
 from ctxdoctor.harnesses.dsh.surface import Surface
+from ctxdoctor.harnesses.values import epoch
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Compaction, CompactionReason, ItemKind, Request, Setup, Where
 from ctxdoctor.model.session import Header, Session

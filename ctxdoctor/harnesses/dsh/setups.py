@@ -7,8 +7,9 @@ from ctxdoctor.harnesses.dsh.config import AGENT_PRESET, CUSTOM, DEEPSEEK_PLUGIN
 from ctxdoctor.harnesses.dsh.policy import FALLBACK_WINDOW, GUESSED_WINDOW, NO_MAX_TOKENS
 from ctxdoctor.harnesses.dsh.records import Target
 from ctxdoctor.harnesses.places import above
+from ctxdoctor.harnesses.values import count_of
 from ctxdoctor.model.events import Route, Setup, Where
-from ctxdoctor.model.figures import LARGEST_COUNT, MAX_OUTPUT, WINDOW, Value
+from ctxdoctor.model.figures import MAX_OUTPUT, WINDOW, Value
 
 NEWEST_FORMAT = 4
 
@@ -50,7 +51,7 @@ class Setups:
             self._configured[route] = self._config.setup(self._version, route)
         setup, header = self._configured[route], self._headers.get(route)
         sizes = {WINDOW: self._windows.get(route), MAX_OUTPUT: header.max_tokens if header else None}
-        logged: dict[str, Value] = {key: size for key, size in sizes.items() if size and 0 < size <= LARGEST_COUNT}
+        logged: dict[str, Value] = {key: count for key, size in sizes.items() if (count := count_of(size))}
         if self._web:
             logged[AGENT_PRESET] = True
         if route.provider not in DEEPSEEK_PLUGINS:

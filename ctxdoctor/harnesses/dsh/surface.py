@@ -5,8 +5,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ctxdoctor.harnesses.builder import SessionBuilder, measure
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.dsh.records import Block, Line, Message, Offloaded, Replace, RequestHeader
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import EditReason, ItemKind, Size, Where
 
 

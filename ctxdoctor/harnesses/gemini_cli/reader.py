@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.gemini_cli import config
 from ctxdoctor.harnesses.gemini_cli.history import History, Message
 from ctxdoctor.harnesses.gemini_cli.policy import GeminiCli
@@ -24,6 +24,7 @@ from ctxdoctor.harnesses.gemini_cli.records import (
     records,
 )
 from ctxdoctor.harnesses.genai import pieces, text_of
+from ctxdoctor.harnesses.values import epoch, usage_of
 from ctxdoctor.model.events import (
     Block,
     Compaction,

@@ -9,9 +9,9 @@ from msgspec.json import Decoder
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.opencode.records import Model
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.values import epoch
+from ctxdoctor.harnesses.versions import version_key
 from ctxdoctor.model.errors import UnreadableError
 
 RECOVERED = b'"provider rejected the request as too long; compacting"'

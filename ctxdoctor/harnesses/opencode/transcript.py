@@ -8,11 +8,12 @@ from contextlib import suppress
 import msgspec
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch, measure, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.opencode.config import Configs
 from ctxdoctor.harnesses.opencode.cuts import CLIPPED_RESULT
 from ctxdoctor.harnesses.opencode.records import Content, Error, Model, Part, SessionInfo, Time, Tokens, created
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.values import epoch, measure, usage_of
+from ctxdoctor.harnesses.versions import version_key
 from ctxdoctor.model.events import NOWHERE, Finish, ItemKind, Refusal, Route, Setup, Size, Usage, Where
 from ctxdoctor.model.session import Header, Session
 from ctxdoctor.refusals import decode_from_provider

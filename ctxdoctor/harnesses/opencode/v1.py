@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.opencode.diagnostics import Diagnostics
 from ctxdoctor.harnesses.opencode.policy import Recovering1
 from ctxdoctor.harnesses.opencode.records import Content, Model, OldError, OldErrorData, OldInfo, Part, created
 from ctxdoctor.harnesses.opencode.transcript import FINISHES, Transcript, refusal, seconds, usage
+from ctxdoctor.harnesses.values import epoch
 from ctxdoctor.model.events import Compaction, CompactionFailure, CompactionReason, Refusal, Request, Where
 
 OVERFLOW, ABORTED, CUT_OFF = "ContextOverflowError", "MessageAbortedError", "MessageOutputLengthError"

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.opencode.diagnostics import Diagnostics, Recovery
 from ctxdoctor.harnesses.opencode.policy import Recovering1
 from ctxdoctor.harnesses.opencode.records import Error, Message, Metadata, Part, created
 from ctxdoctor.harnesses.opencode.transcript import FINISHES, Transcript, refusal, seconds, usage
-from ctxdoctor.harnesses.registry import find_policy, version_key
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.harnesses.values import epoch
+from ctxdoctor.harnesses.versions import version_key
 from ctxdoctor.model.events import Compaction, CompactionFailure, CompactionReason, Refusal, Request, Route, Where
 from ctxdoctor.model.figures import Settings
 

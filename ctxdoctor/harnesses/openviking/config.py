@@ -17,9 +17,10 @@ from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.openviking import policy
 from ctxdoctor.harnesses.openviking.rows import Row, Thread
 from ctxdoctor.harnesses.places import Machine
+from ctxdoctor.harnesses.values import count_of
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Declared, Route, Setup, Where
-from ctxdoctor.model.figures import AUTO_COMPACTION, LARGEST_COUNT, WINDOW, Setting, Value
+from ctxdoctor.model.figures import AUTO_COMPACTION, WINDOW, Setting, Value
 
 FOLDER = ".openviking"
 STORE = "management.sqlite3"
@@ -36,7 +37,7 @@ class Upstream(Struct):
         return (self.aliases or {}).get(name, name)
 
     def window(self, name: str) -> int | None:
-        return _size((self.context_windows or {}).get(self.model(name)))
+        return count_of((self.context_windows or {}).get(self.model(name)))
 
 
 class Profile(Struct):
@@ -51,7 +52,7 @@ class Profile(Struct):
         found: dict[str, Value | None] = {
             AUTO_COMPACTION: None if self.compaction is None else bool(self.compaction),
             policy.THRESHOLD: self.compaction_threshold,
-            policy.SUMMARY_LIMIT: _size(self.summary_max_tokens),
+            policy.SUMMARY_LIMIT: count_of(self.summary_max_tokens),
         }
         return {key: value for key, value in found.items() if value is not None}
 
@@ -61,10 +62,6 @@ class Key(Struct):
 
 
 T = TypeVar("T", Upstream, Profile, Key)
-
-
-def _size(number: int | None) -> int | None:
-    return number if number and 0 < number <= LARGEST_COUNT else None
 
 
 def _select(log: LogFile, shape: type[T], names: str, source: str, root: str = "$") -> dict[tuple[str, ...], T]:
@@ -109,7 +106,7 @@ class Gateway:
         today = self._profiles.get((account, key.policy_id or ""), Profile())
         then = self._began_with.get((thread.session,))
         logged = then.values() if then else {}
-        if window := _size(row.context_window):
+        if window := count_of(row.context_window):
             logged[WINDOW] = window
             if window == self._upstream(account, row.route).window(row.route.model):
                 logged[policy.WINDOW_FROM] = "upstream"
@@ -135,7 +132,7 @@ class Gateway:
         config = {key: Setting(value, file=policy.POLICY_PLACE) for key, value in profile.values().items()}
         if window := upstream.window(route.model):
             config[WINDOW] = Setting(window, file=place)
-        elif window := _size(profile.context_window):
+        elif window := count_of(profile.context_window):
             config[WINDOW] = Setting(window, file=policy.POLICY_PLACE)
         if (model := upstream.model(route.model)) != route.model:
             config[policy.UPSTREAM_MODEL] = Setting(model, file=place)

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.openviking import inference
 from ctxdoctor.harnesses.openviking.config import Gateway
 from ctxdoctor.harnesses.openviking.policy import OpenViking
 from ctxdoctor.harnesses.openviking.rows import EXPORT_TABLE, STORE_TABLE, Row, Thread, threads
+from ctxdoctor.harnesses.values import epoch, seconds_of
 from ctxdoctor.model.events import Compaction, CompactionFailure, Refusal, Request, Where
 from ctxdoctor.model.session import Header, Session
 from ctxdoctor.refusals import decode
@@ -110,7 +111,7 @@ def _request(row: Row, turn: int, where: Where, inferred: str | None) -> Request
         error=TOO_LONG if inferred else decode("", row.status) if failed else None,
         called_overflow=False if failed else None,
         estimate=row.sent_estimate,
-        seconds=_seconds(row.duration_ms),
+        seconds=seconds_of(row.duration_ms),
         inferred=inferred,
     )
 
@@ -131,13 +132,9 @@ def _compaction(row: Row, turn: int, where: Where, *, refused: bool) -> Compacti
         failure,
         error,
         estimate=row.estimate,
-        seconds=_seconds(row.compaction_ms),
+        seconds=seconds_of(row.compaction_ms),
         inferred=inferred,
     )
-
-
-def _seconds(milliseconds: float | None) -> float | None:
-    return None if milliseconds is None else milliseconds / 1000
 
 
 def _counts(thread: Thread, refusals: dict[int, str]) -> Iterator[str]:

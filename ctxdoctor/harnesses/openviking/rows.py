@@ -10,10 +10,9 @@ from msgspec import Struct
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import usage_of
+from ctxdoctor.harnesses.values import count_of, usage_of
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Route, Usage
-from ctxdoctor.model.figures import LARGEST_COUNT
 from ctxdoctor.model.session import Role
 
 STORE_TABLE = "request_logs"
@@ -70,7 +69,7 @@ class Row(Struct, gc=False):
 
     @property
     def estimate(self) -> int | None:
-        return self.context_tokens if 0 < (self.context_tokens or 0) <= LARGEST_COUNT else None
+        return count_of(self.context_tokens)
 
     @property
     def sent_estimate(self) -> int | None:

@@ -1,9 +1,9 @@
 """Measures Orca's messages. A snapshot writes the whole history again, so no text is tokenized twice."""
 
-from ctxdoctor.harnesses.builder import measure
 from ctxdoctor.harnesses.orca.records import Message, SummaryState
 from ctxdoctor.harnesses.orca.steps import Part, Said
 from ctxdoctor.harnesses.tokens import count_tokens
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import ItemKind, Size, Where
 
 TASK_NOTICE = "<task-notification>"

@@ -1,9 +1,10 @@
 """Puts each main request together from its checkpoint, its usage, and the reply or error that follows."""
 
-from ctxdoctor.harnesses.builder import SessionBuilder, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.orca.history import History
 from ctxdoctor.harnesses.orca.scanner import BLOCKED
 from ctxdoctor.harnesses.orca.steps import Attempt, Failed, Said, Sent, Spent
+from ctxdoctor.harnesses.values import usage_of
 from ctxdoctor.model.events import Block, Finish, Refusal, Request, Where
 
 RECOVERY = "Orca began the recovery that only follows a refusal for length"

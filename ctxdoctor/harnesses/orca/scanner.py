@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import epoch
 from ctxdoctor.harnesses.orca.messages import TASK_NOTICE, Measurer
 from ctxdoctor.harnesses.orca.policy import is_overflow
 from ctxdoctor.harnesses.orca.records import MESSAGE, PAYLOAD, RECORD, Message, Payload, Record, SummaryState
 from ctxdoctor.harnesses.orca.steps import Attempt, Ended, Failed, Rewound, Routed, Run, Sent, Spent, Step
+from ctxdoctor.harnesses.values import count_of, epoch
 from ctxdoctor.model.events import CompactionReason, Where
 from ctxdoctor.model.figures import LARGEST_COUNT
 from ctxdoctor.refusals import decode
@@ -175,7 +175,7 @@ class Scanner:
     def _surface(self, record: Record, where: Where) -> None:
         for entry in (record.batch and record.batch.events) or ():
             bar = None if isinstance(entry.event, str | None) else entry.event.context
-            if bar and bar.limit_tokens and 0 < bar.limit_tokens <= LARGEST_COUNT:
+            if bar and count_of(bar.limit_tokens):
                 self.runs[-1].status_limit = bar.limit_tokens
 
     def _open_attempt(self, where: Where, before: int | None) -> Attempt:

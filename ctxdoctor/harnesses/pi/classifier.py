@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.versions import version_key
 from ctxdoctor.model.events import Finish
 
 # By the first version that is known to match them.

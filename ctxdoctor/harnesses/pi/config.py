@@ -7,7 +7,7 @@ from ctxdoctor.containers.config import Config, first_settings
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.pi.versions import NEWEST, SYSTEM_MESSAGES
 from ctxdoctor.harnesses.places import Machine, above, project_folder
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.events import NOWHERE, Declared, Route, Setup, Where
 from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Setting
 from ctxdoctor.model.knobs import ConfigPath, Knob, KnobRole, Match
@@ -54,7 +54,7 @@ class PiConfig:
                     yield Route(provider, model)
 
     def setup(self, version: str, route: Route, where: Where = NOWHERE) -> Setup:
-        scopes = (True, False) if version_key(version) >= version_key(SYSTEM_MESSAGES) else (False,)
+        scopes = (True, False) if is_at_least(version, SYSTEM_MESSAGES) else (False,)
         tables = [(file, _compaction_path(route, per_model=scope)) for scope in scopes for file in self._settings]
         wanted = {key: [(file, (*table, name)) for file, table in tables] for key, name in _COMPACTION_FIELDS.items()}
         wanted[AUTO_COMPACTION] = [(file, _ENABLED) for file in self._settings]

@@ -9,16 +9,18 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.pi import versions
 from ctxdoctor.harnesses.pi.classifier import is_silent_overflow
 from ctxdoctor.harnesses.pi.config import PiConfig
 from ctxdoctor.harnesses.pi.history import History
 from ctxdoctor.harnesses.pi.records import ENTRY, Entry, Message, Tokens
 from ctxdoctor.harnesses.pi.tree import Tree
-from ctxdoctor.harnesses.registry import find_policy, version_key
+from ctxdoctor.harnesses.registry import find_policy
+from ctxdoctor.harnesses.values import count_of, epoch, seconds_of, usage_of
+from ctxdoctor.harnesses.versions import is_at_least, version_key
 from ctxdoctor.model.events import Compaction, CompactionReason, Finish, Request, Route, Setup, Usage, Where
-from ctxdoctor.model.figures import LARGEST_COUNT, Settings, value_of
+from ctxdoctor.model.figures import Settings, value_of
 from ctxdoctor.model.policy import Meter, Policy
 from ctxdoctor.model.session import Header, Session
 from ctxdoctor.refusals import decode_from_provider
@@ -213,7 +215,7 @@ class _Reader:
             usage,
             answered=usage is None and finish in ("stop", "tool-call", "length"),
             finish=finish,
-            seconds=None if message.duration_ms is None else message.duration_ms / 1000,
+            seconds=seconds_of(message.duration_ms),
         )
         if finish == "error":
             text = message.error_message or ""
@@ -233,7 +235,7 @@ class _Reader:
 
     @property
     def _marks_recovery(self) -> bool:
-        return version_key(self._version) >= version_key(versions.SYSTEM_MESSAGES)
+        return is_at_least(self._version, versions.SYSTEM_MESSAGES)
 
     def _begin_recovery(self, edit: Entry, where: Where, time: float | None) -> None:
         """pi hides the reply before it compacts and retries. It does so too for a plain retry after other errors."""
@@ -256,7 +258,7 @@ class _Reader:
         policy = self._policy(where)
         if self._route == self._last_route and policy.limits.auto_compaction:
             self._relabel_last_answer(value_of(policy.limits.window))
-        before = entry.tokens_before if 0 < (entry.tokens_before or 0) <= LARGEST_COUNT else None
+        before = count_of(entry.tokens_before)
         reason = self._reason(policy, before or 0)
         compaction = Compaction(self._builder.turn, where, time, reason, usage=_usage(entry.usage), estimate=before)
         position = self._builder.add(compaction)
@@ -285,7 +287,7 @@ class _Reader:
         if self._recovery or (request.called_overflow and policy.limits.auto_compaction):
             return "recovery"
         # /compact aborts the turn first, so only pi itself compacts between a result and the next request.
-        if self._in_turn and version_key(self._version) >= version_key(versions.CHECKS_MID_TURN):
+        if self._in_turn and is_at_least(self._version, versions.CHECKS_MID_TURN):
             return "auto"
         if not policy.limits.auto_compaction:
             return "manual"

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from ctxdoctor.harnesses.builder import measure
+from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import Size
 
 

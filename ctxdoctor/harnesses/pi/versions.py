@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.versions import is_at_least, version_key
 
 OLDEST = "0.73.1"
 NEWEST = "1.10.0"
@@ -28,8 +28,8 @@ def likely_version(at_least: str, time: float | None) -> tuple[str, str]:
     """The rules for a log whose newest field came with `at_least`, and a note on how sure they are."""
     day = datetime.fromtimestamp(time, UTC).date().isoformat() if time else "9999"
     current = max((at_least, *(version for version, out in _RELEASED.items() if out <= day)), key=version_key)
-    lacking = [v for v in (RAW_STOP_REASON, SYSTEM_MESSAGES) if version_key(at_least) < version_key(v)]
-    if lacking and version_key(lacking[0]) <= version_key(current):
+    lacking = [v for v in (RAW_STOP_REASON, SYSTEM_MESSAGES) if not is_at_least(at_least, v)]
+    if lacking and is_at_least(current, lacking[0]):
         version, reason = at_least, f"it lacks the fields that came with {lacking[0]}"
     elif at_least == OLDEST:
         version, reason = current, "they are the nearest to its date"

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from ctxdoctor.containers.config import Config
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import SessionBuilder, epoch, usage_of
+from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.genai import Piece, pieces
 from ctxdoctor.harnesses.qwen_code import config, names, records
 from ctxdoctor.harnesses.qwen_code.calls import Attempt, Call, Step
 from ctxdoctor.harnesses.qwen_code.policy import FALLBACK_WINDOW, MODEL_KNOWN, QwenCode
 from ctxdoctor.harnesses.qwen_code.records import Compression, CompressionInfo, Event, Record
 from ctxdoctor.harnesses.qwen_code.schedule import Schedule
-from ctxdoctor.harnesses.registry import version_key
+from ctxdoctor.harnesses.values import count_of, epoch, seconds_of, usage_of
+from ctxdoctor.harnesses.versions import is_at_least
 from ctxdoctor.model.events import (
     REPLY_KINDS,
     Block,
@@ -27,7 +28,7 @@ from ctxdoctor.model.events import (
     Usage,
     Where,
 )
-from ctxdoctor.model.figures import LARGEST_COUNT, WINDOW, Settings, Value
+from ctxdoctor.model.figures import WINDOW, Settings, Value
 from ctxdoctor.model.session import Header, Session
 from ctxdoctor.refusals import decode
 
@@ -140,9 +141,9 @@ class _Reader:
 
     def _logged_window(self, record: Record, model: str) -> int | None:
         """A declared window is always logged, so with none the fallback applied, whatever the config says today."""
-        if record.context_window_size and 0 < record.context_window_size <= LARGEST_COUNT:
-            return record.context_window_size
-        logs_windows = version_key(self.header.version or "") >= version_key(QwenCode.checked[0])
+        if window := count_of(record.context_window_size):
+            return window
+        logs_windows = is_at_least(self.header.version or "", QwenCode.checked[0])
         return FALLBACK_WINDOW if logs_windows and model and not names.window(model) else None
 
     def _append(self, parts: Iterable[Piece], where: Where, *, joins: bool = False) -> None:
@@ -175,7 +176,7 @@ class _Reader:
             return
         if self.calls and self.calls[-1].manual != manual:
             self._settle()
-        seconds = None if event.duration_ms is None else event.duration_ms / 1000
+        seconds = seconds_of(event.duration_ms)
         call = Call(where, time, Route(event.auth_type or "", event.model or ""), seconds, manual=manual)
         if event.name == records.ERROR:
             text, status = event.error_message or "", event.status_code if isinstance(event.status_code, int) else None
@@ -266,9 +267,9 @@ class _Reader:
                 self.schedule.attempted(failed=failed)
             usage = attempt.calls[-1].usage if attempt.calls else None
             # After a refusal the figure is the error's, which can include max_tokens.
-            before = None if self.recovered else usage_of(info.original_token_count)
+            before = None if self.recovered else count_of(info.original_token_count)
             done = Compaction(self.builder.turn, where, time, reason, "unknown" if failed else None, usage=usage)
-            self.builder.add(replace(done, estimate=before.prompt if before else None))
+            self.builder.add(replace(done, estimate=before))
         if not failed:
             self._replace_history(compression, where)
 

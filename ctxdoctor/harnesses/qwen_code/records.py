@@ -4,8 +4,8 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.builder import usage_of
 from ctxdoctor.harnesses.genai import Content
+from ctxdoctor.harnesses.values import usage_of
 from ctxdoctor.model.events import Usage
 
 RESPONSE = "qwen-code.api_response"

@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import epoch
+from ctxdoctor.harnesses.values import epoch
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Event
 from ctxdoctor.model.figures import COMMON_KEYS, LARGEST_COUNT

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.records import Tally
-from ctxdoctor.harnesses.builder import usage_of
 from ctxdoctor.harnesses.registry import find_policy
 from ctxdoctor.harnesses.scrubbed.lines import EVENT_FIELDS, Line, OwnFile, event_of, header_of, is_header, spell_out
 from ctxdoctor.harnesses.scrubbed.policy import Generic
+from ctxdoctor.harnesses.values import usage_of
 from ctxdoctor.model.errors import UsageError
 from ctxdoctor.model.events import (
     FIXED_KINDS,

@@ -1,0 +1,52 @@
+"""A log's texts, counts and times as the values that events hold. One that cannot be right is unknown."""
+
+from datetime import UTC, datetime
+
+from ctxdoctor.model.events import Size, Usage
+from ctxdoctor.model.figures import LARGEST_COUNT
+
+LATEST_TIME = 4_102_444_800  # the year 2100
+
+_SHORT = [Size(length, length) for length in range(4_096)]
+
+
+def plain_size(length: int) -> Size:
+    """Of ASCII text. Most texts are short, and sharing their sizes saves memory in a long session."""
+    return _SHORT[length] if 0 <= length < len(_SHORT) else Size(length, length)
+
+
+def measure(text: str, images: int = 0, image_bytes: int = 0, tokens: int | None = None) -> Size:
+    chars = len(text)
+    if text.isascii() and tokens is None and not (images or image_bytes):
+        return plain_size(chars)
+    return Size(chars if text.isascii() else len(text.encode(errors="replace")), chars, tokens, images, image_bytes)
+
+
+def count_of(number: int | None) -> int | None:
+    """A logged number of tokens, unless it is zero or cannot be one."""
+    return number if number and 0 < number <= LARGEST_COUNT else None
+
+
+def usage_of(prompt: int | None, output: int | None = 0, reasoning: int | None = 0) -> Usage | None:
+    """Harnesses log zeros for a request that was never counted, and zero means unknown."""
+    if not prompt or not 0 < prompt <= LARGEST_COUNT:
+        return None
+    output = output if output and 0 < output <= LARGEST_COUNT else 0
+    return Usage(prompt, output, reasoning if reasoning and 0 < reasoning <= output else 0)
+
+
+def epoch(stamp: str | float | None) -> float | None:
+    """Seconds since 1970 from an ISO time, or from a number of seconds or milliseconds."""
+    if isinstance(stamp, str):
+        try:
+            moment = datetime.fromisoformat(stamp)
+            stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (ValueError, OverflowError):
+            return None
+    if not stamp or not 0 < stamp < LATEST_TIME * 1000:
+        return None
+    return stamp / 1000 if stamp >= LATEST_TIME else stamp
+
+
+def seconds_of(milliseconds: float | None) -> float | None:
+    return None if milliseconds is None else milliseconds / 1000

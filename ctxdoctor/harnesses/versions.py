@@ -1,0 +1,13 @@
+"""The order of a harness's versions."""
+
+import re
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    """A release candidate has the rules of its release."""
+    numbers = [int(part) for part in re.findall(r"\d{1,9}", re.split(r"[-+]", version)[0])]
+    return (*numbers, 0, 0, 0)[:3]
+
+
+def is_at_least(version: str, since: str) -> bool:
+    return version_key(version) >= version_key(since)
