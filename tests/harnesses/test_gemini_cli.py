@@ -1,11 +1,11 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.gemini_cli import HARNESS
 from ctxdoctor.harnesses.places import Machine
 from ctxdoctor.harnesses.registry import find_policy
@@ -15,28 +15,9 @@ from ctxdoctor.model.figures import Settings
 from ctxdoctor.model.policy import Entry, Meter
 from fixtures.text import json_lines, save
 from fixtures.writers.gemini_cli import CHATS, SESSION, Chat, overflowing
+from tests.reading import last_kinds, of, read_one
 
-
-def read(path, content=None):
-    with LogFile(path, content) as log:
-        assert HARNESS.claims(log)
-        (session,) = HARNESS.read(log)
-        return session
-
-
-def events(session, kind):
-    return [event for event in session.events if isinstance(event, kind)]
-
-
-def last_history(session):
-    """The kinds of the items that are live at the end."""
-    kinds, live = {item.id: item.kind for item in events(session, Item)}, []
-    for event in session.events:
-        if isinstance(event, Item):
-            live.append(event.id)
-        elif isinstance(event, HistoryEdit):
-            live = [item for item in (live if event.live is None else event.live) if item not in event.dropped]
-    return [kinds[item] for item in live]
+read = partial(read_one, HARNESS)
 
 
 def two_turns():
@@ -50,15 +31,15 @@ def two_turns():
 
 def test_refusals_outlive_the_patches_that_remove_them(home):
     session = read(overflowing().save(home))
-    requests = events(session, Request)
+    requests = of(session, Request)
     assert sum(request.accepted for request in requests) == 9
     assert [(r.error.prompt, r.error.window, r.error.status, r.turn) for r in requests if r.refused] == [
         (34_250, 32_768, 400, 2),
         (34_256, 32_768, 400, 3),
         (34_258, 32_768, 400, 4),
     ]
-    assert [item.kind for item in events(session, Item)].count("tool-result") == 8
-    assert last_history(session)[-1] == "tool-result"  # both failed messages were taken back
+    assert [item.kind for item in of(session, Item)].count("tool-result") == 8
+    assert last_kinds(session)[-1] == "tool-result"  # both failed messages were taken back
     header = session.header
     assert (header.id, header.folder, header.damage.unknown, header.damage.lost) == (
         SESSION,
@@ -75,7 +56,7 @@ def test_the_older_document_reads_as_its_resumed_copy_does(home, indent):
     document = read(save(home / CHATS / "old.json", json.dumps(json.loads(chat.document()), indent=indent)))
     assert (document.header.id, document.header.files[0].table) == (lines.header.id, "messages")
     for kind, fields in ((Request, ("usage", "error", "turn")), (Item, ("kind", "size", "tool"))):
-        old, new = ([[getattr(e, name) for name in fields] for e in events(s, kind)] for s in (document, lines))
+        old, new = ([[getattr(e, name) for name in fields] for e in of(s, kind)] for s in (document, lines))
         assert old == new
 
 
@@ -91,9 +72,9 @@ def test_a_compression_keeps_the_same_items_and_the_result_comes_after_it(home):
     chat.result()
     chat.reply(12_500, "Two.")
     session = read(chat.save(home))
-    assert [(c.reason, c.failure) for c in events(session, Compaction)] == [("auto", None)]
-    assert last_history(session) == ["system", "user", "tool-call", "summary", "notice", "tool-result", "assistant"]
-    assert [item.kind for item in events(session, Item)].count("tool-call") == 2
+    assert [(c.reason, c.failure) for c in of(session, Compaction)] == [("auto", None)]
+    assert last_kinds(session) == ["system", "user", "tool-call", "summary", "notice", "tool-result", "assistant"]
+    assert [item.kind for item in of(session, Item)].count("tool-call") == 2
 
 
 @pytest.mark.parametrize(("announced", "reason"), [(True, "auto"), (False, "unknown")])
@@ -103,7 +84,7 @@ def test_between_turns_only_the_announcement_shows_that_it_was_automatic(home, a
     chat.compress(keep=2)
     if announced:
         chat.record("info", "Context compressed from 51% to 12%.")
-    assert [compaction.reason for compaction in events(read(chat.save(home)), Compaction)] == [reason]
+    assert [compaction.reason for compaction in of(read(chat.save(home)), Compaction)] == [reason]
 
 
 def test_a_resume_that_copies_an_old_summary_is_no_compression(home):
@@ -114,7 +95,7 @@ def test_a_resume_that_copies_an_old_summary_is_no_compression(home):
     chat.reply(11_500, "Three.")
     chat.restart()
     chat.rewrite()
-    assert [compaction.failure for compaction in events(read(chat.save(home)), Compaction)] == [None]
+    assert [compaction.failure for compaction in of(read(chat.save(home)), Compaction)] == [None]
 
 
 @pytest.mark.parametrize("threshold", [None, 0.001, 0.011, 0.9])
@@ -125,10 +106,10 @@ def test_bare_rewrites_are_one_failed_compression_whatever_the_config_says(home,
         chat.rewrite()
         chat.result()
     session = read(chat.save(home, threshold))
-    (failed,) = events(session, Compaction)
+    (failed,) = of(session, Compaction)
     assert (failed.failure, bool(failed.inferred)) == ("no-gain", True)
     assert session.events[session.events.index(failed) + 1].usage.prompt == 12_050
-    assert [item.kind for item in events(session, Item)].count("tool-result") == 4
+    assert [item.kind for item in of(session, Item)].count("tool-result") == 4
 
 
 @pytest.mark.parametrize(("gap", "failures"), [(0, 1), (2, 0)])
@@ -141,7 +122,7 @@ def test_rewrites_between_turns_show_a_failure_only_if_they_follow_each_other(ho
         chat.step(12_100 + step, 10)
     chat.reply(12_200, "Three.")
     chat.rewrite()
-    assert len(events(read(chat.save(home)), Compaction)) == failures
+    assert len(of(read(chat.save(home)), Compaction)) == failures
 
 
 def test_masking_and_a_rewind_change_the_history(home):
@@ -151,8 +132,8 @@ def test_masking_and_a_rewind_change_the_history(home):
     masked = {"functionResponse": {**part["functionResponse"], "response": {"output": "masked"}}}
     chat.records += [{"$patch": {"updates": [{"id": name, "content": [masked]}]}}, {"$rewindTo": chat.history[5][0]}]
     session = read(chat.save(home))
-    assert [size.chars for _, size in events(session, HistoryEdit)[0].resized] == [6]
-    assert last_history(session) == ["system", "user", "tool-call", "tool-result", "assistant"]
+    assert [size.chars for _, size in of(session, HistoryEdit)[0].resized] == [6]
+    assert last_kinds(session) == ["system", "user", "tool-call", "tool-result", "assistant"]
 
 
 def test_what_the_ui_says(home):
@@ -163,8 +144,8 @@ def test_what_the_ui_says(home):
     chat.record("info", "Sending this message (1040000 tokens) might exceed the context window limit.")
     chat.record("info", "A compressed context will be sent for future messages.")
     session = read(chat.save(home))
-    assert [request.finish for request in events(session, Request)] == ["tool-call", "unknown", "length"]
-    assert (len(events(session, Block)), len(events(session, Compaction))) == (1, 1)
+    assert [request.finish for request in of(session, Request)] == ["tool-call", "unknown", "length"]
+    assert (len(of(session, Block)), len(of(session, Compaction))) == (1, 1)
 
 
 def test_an_endpoint_that_sends_no_counts_still_answers(home):
@@ -172,7 +153,7 @@ def test_an_endpoint_that_sends_no_counts_still_answers(home):
     chat.user("First.")
     chat.step(None, 100)
     chat.reply(None, "One.")
-    assert [(r.usage, r.answered) for r in events(read(chat.save(home)), Request)] == [(None, True)] * 2
+    assert [(r.usage, r.answered) for r in of(read(chat.save(home)), Request)] == [(None, True)] * 2
 
 
 def test_a_subagent_names_its_parent(home):
@@ -243,14 +224,14 @@ def test_an_error_of_the_summary_call_is_a_failed_compression_and_no_request(hom
     chat.reply(12_100, "Two.")
     chat.record("error", opening + json.dumps({"error": {"message": words, "code": 400}}))
     session = read(chat.save(home))
-    assert [(c.reason, c.failure, c.error.status) for c in events(session, Compaction)] == [(*outcome, 400)]
-    assert [request.accepted for request in events(session, Request)] == [True] * 3
+    assert [(c.reason, c.failure, c.error.status) for c in of(session, Compaction)] == [(*outcome, 400)]
+    assert [request.accepted for request in of(session, Request)] == [True] * 3
 
 
 def test_a_prompt_that_is_taken_back_unanswered_is_a_failed_request(home):
     chat = two_turns()
     chat.records.append({"$rewindTo": chat.history[-1][0]})
     session = read(chat.save(home))
-    last = events(session, Request)[-1]
+    last = of(session, Request)[-1]
     assert (last.turn, last.finish, last.error, last.accepted) == (2, "error", None, False)
-    assert last_history(session).count("user") == 1
+    assert last_kinds(session).count("user") == 1

@@ -1,6 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import msgspec
 import pytest
@@ -15,32 +16,20 @@ from ctxdoctor.model.figures import Figure, Settings
 from ctxdoctor.model.policy import Entry, Meter
 from fixtures.text import save
 from fixtures.writers.openviking import MODEL, PLANTED_KEY, Gateway, digest, failed_summaries, late_compaction
+from tests.reading import last_policy, of, read_all
 
-
-def read(path):
-    with LogFile(path) as log:
-        assert HARNESS.claims(log)
-        return list(HARNESS.read(log))
-
-
-def events(session, kind):
-    return [event for event in session.events if isinstance(event, kind)]
-
-
-def rules(session):
-    setup = events(session, Setup)[-1]
-    return find_policy(setup.policy, Settings(setup.config).changed(setup.logged, "log"), setup.route)
+read = partial(read_all, HARNESS)
 
 
 def test_bare_400s_above_all_that_was_accepted_are_inferred_refusals(home):
     (session,) = read(late_compaction(home))
-    requests = events(session, Request)
+    requests = of(session, Request)
     refused = [request for request in requests if request.refused]
     assert sum(request.accepted for request in requests) == 33
     assert [(r.estimate, r.turn) for r in refused] == [(130_700, 3), (130_720, 4), (130_745, 5)]
     assert all(request.inferred and request.called_overflow is False for request in refused)
-    assert rules(session).limits.window == Figure(1_000_000, "log", "a fallback")
-    assert rules(session).limits.trigger.value == 900_000
+    assert last_policy(session).limits.window == Figure(1_000_000, "log", "a fallback")
+    assert last_policy(session).limits.trigger.value == 900_000
 
 
 @pytest.mark.parametrize(
@@ -57,7 +46,7 @@ def test_other_400s_are_not_refusals(home, rows):
     for estimate, counted in rows:
         gateway.request(estimate, counted, status=200 if counted else 400)
     (session,) = read(gateway.save(home))
-    assert not any(request.refused for request in events(session, Request))
+    assert not any(request.refused for request in of(session, Request))
     assert "HTTP 400s that were not taken to be about length: 1." in session.header.blind_spots
 
 
@@ -67,16 +56,16 @@ def test_an_immediate_retry_counts_with_its_refusal(home):
     for wait in (5, 1, 1, 120):
         gateway.request(70_000, kind="user", status=400, wait=wait)
     (session,) = read(gateway.save(home))
-    assert [request.turn for request in events(session, Request) if request.refused] == [2, 3]
+    assert [request.turn for request in of(session, Request) if request.refused] == [2, 3]
 
 
 def test_failure_reasons_the_pause_and_a_summary_that_was_kept(home):
     (session,) = read(failed_summaries(home))
-    compactions = events(session, Compaction)
+    compactions = of(session, Compaction)
     assert [c.failure for c in compactions] == ["errored", "tool-call", "empty", "cut-off", "over-trigger"]
     assert (compactions[0].error.status, compactions[-1].estimate) == (503, 235_900)
-    assert [(edit.reason, edit.live) for edit in events(session, HistoryEdit)] == [("compaction", ())]
-    assert [(r.estimate, r.usage.prompt) for r in events(session, Request)[-2:]] == [
+    assert [(edit.reason, edit.live) for edit in of(session, HistoryEdit)] == [("compaction", ())]
+    assert [(r.estimate, r.usage.prompt) for r in of(session, Request)[-2:]] == [
         (None, 117_500),
         (118_600, 118_700),
     ]
@@ -100,7 +89,7 @@ def test_the_remaining_failure_reasons(home, reason, status, failure):
     gateway.work(55_000, 55_000, 1)
     gateway.request(66_000, 66_000 if status == 200 else None, status=status, compaction_failed=reason)
     (session,) = read(gateway.save(home))
-    assert [compaction.failure for compaction in events(session, Compaction)] == [failure]
+    assert [compaction.failure for compaction in of(session, Compaction)] == [failure]
 
 
 def test_a_reset_is_no_compaction_and_hidden_rounds_do_not_add_up(home):
@@ -117,7 +106,7 @@ def test_a_reset_is_no_compaction_and_hidden_rounds_do_not_add_up(home):
 def test_a_stream_without_usage_is_answered_and_estimated(home):
     gateway = Gateway()
     gateway.request(9_000, kind="user")
-    (request,) = events(read(gateway.save(home))[0], Request)
+    (request,) = of(read(gateway.save(home))[0], Request)
     assert (request.usage, request.answered, request.estimate) == (None, True, 9_000)
 
 
@@ -130,11 +119,11 @@ def test_users_sessions_and_subagents_are_kept_apart(home):
     gateway.request(4_000, 4_000, kind="user", session=digest("second"))
     gateway.request(5_000, 5_000)
     sessions = read(gateway.save(home))
-    found = [(s.header.role, [request.usage.prompt for request in events(s, Request)]) for s in sessions]
+    found = [(s.header.role, [request.usage.prompt for request in of(s, Request)]) for s in sessions]
     assert found == [("main", [1_000, 5_000]), ("main", [2_000]), ("subagent", [3_000]), ("main", [4_000])]
     assert len({session.header.id for session in sessions}) == 4
     assert sessions[2].header.parent == sessions[0].header.id
-    assert (rules(sessions[2]).limits.window, rules(sessions[2]).limits.trigger) == (None, None)
+    assert (last_policy(sessions[2]).limits.window, last_policy(sessions[2]).limits.trigger) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +140,7 @@ def test_users_sessions_and_subagents_are_kept_apart(home):
 )
 def test_a_declared_window_is_no_fallback(home, gateway, window, note):
     gateway.work(5_000, 5_000, 1)
-    assert rules(read(gateway.save(home))[0]).limits.window == Figure(window, "log", note)
+    assert last_policy(read(gateway.save(home))[0]).limits.window == Figure(window, "log", note)
 
 
 def test_mended_settings_leave_the_session_as_it_ran(home):
@@ -160,7 +149,7 @@ def test_mended_settings_leave_the_session_as_it_ran(home):
     gateway.policy["compaction_threshold"] = 0.5
     gateway.upstream["context_windows"]["real"] = 128_000
     (session,) = read(gateway.save(home))
-    setup, policy = session.events[0], rules(session)
+    setup, policy = session.events[0], last_policy(session)
     assert (policy.limits.trigger.value, setup.config["window"].value) == (700_000, 128_000)
     knob = policy.knobs(setup)[0]
     assert knob.path == ("context_windows", "real")
@@ -171,7 +160,7 @@ def test_the_clients_own_plugin_switches_compaction_off(home):
     gateway = Gateway()
     gateway.request(5_000, 5_000, degradation="plugin_present")
     (session,) = read(gateway.save(home))
-    assert (rules(session).limits.auto_compaction, rules(session).knobs(session.events[0])) == (False, ())
+    assert (last_policy(session).limits.auto_compaction, last_policy(session).knobs(session.events[0])) == (False, ())
 
 
 def test_no_query_returns_a_key(home, monkeypatch):
@@ -197,7 +186,7 @@ def test_an_export_is_the_same_session_as_its_store(home, order):
     (stored,) = read(gateway.save(home))
     (exported,) = read(save(home / "saved.json", json.dumps(gateway.export()[::order], indent=1)))
     assert exported.header.id == stored.header.id
-    unplaced = [[msgspec.structs.replace(r, where=None) for r in events(s, Request)] for s in (stored, exported)]
+    unplaced = [[msgspec.structs.replace(r, where=None) for r in of(s, Request)] for s in (stored, exported)]
     assert unplaced[0] == unplaced[1] and unplaced[0][-1].refused
 
 

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 
@@ -12,19 +13,11 @@ from ctxdoctor.model.knobs import Match
 from ctxdoctor.model.policy import Meter
 from fixtures.text import json_lines, save
 from fixtures.writers.qwen_code import PROJECT, SESSION, Chat, recovering, too_long
+from tests.reading import last_policy, of, read_one
 
 THRESHOLDS = [None, 0.05, 0.049, 0.3, 1.0]
 
-
-def read(path):
-    with LogFile(path) as log:
-        assert HARNESS.claims(log)
-        (session,) = HARNESS.read(log)
-        return session
-
-
-def events(session, kind):
-    return [event for event in session.events if isinstance(event, kind)]
+read = partial(read_one, HARNESS)
 
 
 def story(chat, home, threshold=None):
@@ -39,11 +32,6 @@ def story(chat, home, threshold=None):
         elif isinstance(event, Block):
             told.append("stop")
     return told
-
-
-def rules(session):
-    setup = events(session, Setup)[-1]
-    return find_policy(setup.policy, Settings(setup.config).changed(setup.logged, "log"), setup.route)
 
 
 def at(estimate, window=100_000):
@@ -62,11 +50,11 @@ def test_a_refusal_and_its_recovery_whatever_the_config_says(home, threshold):
 
 def test_a_recovery_summarises_the_refused_message_too(home):
     session = read(recovering().save(home))
-    (refused,) = [request for request in events(session, Request) if request.refused]
+    (refused,) = [request for request in of(session, Request) if request.refused]
     assert (refused.error.prompt, refused.error.reserve, refused.called_overflow) == (51_050, 32_768, True)
-    assert [edit.live for edit in events(session, HistoryEdit)] == [()]
-    assert [(c.usage.prompt, c.estimate) for c in events(session, Compaction)] == [(51_900, None)]
-    assert [setup.route for setup in events(session, Setup)] == [Route("openai", "qwen3-coder-plus")]
+    assert [edit.live for edit in of(session, HistoryEdit)] == [()]
+    assert [(c.usage.prompt, c.estimate) for c in of(session, Compaction)] == [(51_900, None)]
+    assert [setup.route for setup in of(session, Setup)] == [Route("openai", "qwen3-coder-plus")]
     assert (session.header.version, session.header.damage.unknown) == ("0.24.4", 0)
 
 
@@ -75,9 +63,9 @@ def test_a_compression_at_the_trigger_keeps_the_pending_call_and_result(home):
     chat.response(69_000, 600)
     chat.compression(68_000)
     session = read(chat.save(home))
-    kinds = {item.id: item.kind for item in events(session, Item)}
-    assert [kinds[item] for item in events(session, HistoryEdit)[0].live] == ["tool-call", "tool-result"]
-    assert [(c.reason, c.estimate) for c in events(session, Compaction)] == [("auto", 68_000)]
+    kinds = {item.id: item.kind for item in of(session, Item)}
+    assert [kinds[item] for item in of(session, HistoryEdit)[0].live] == ["tool-call", "tool-result"]
+    assert [(c.reason, c.estimate) for c in of(session, Compaction)] == [("auto", 68_000)]
 
 
 @pytest.mark.parametrize("threshold", THRESHOLDS)
@@ -155,7 +143,7 @@ def test_a_rewind_restores_the_history_before_a_prompt(home):
     second = chat.user("Second.")
     chat.reply(18_050)
     chat.record("system", subtype="rewind", parentUuid=second["parentUuid"])
-    assert [(edit.reason, edit.live) for edit in events(read(chat.save(home)), HistoryEdit)] == [("branch", (0, 1))]
+    assert [(edit.reason, edit.live) for edit in of(read(chat.save(home)), HistoryEdit)] == [("branch", (0, 1))]
 
 
 def test_a_fork_counts_only_its_own_requests(home):
@@ -176,7 +164,7 @@ def test_a_subagent_has_no_guessed_window(home):
     records = [record | {"agentId": "explorer-1", "isSidechain": True} for record in chat.records]
     session = read(save(home / PROJECT / "subagents" / SESSION / "agent-explorer-1.jsonl", json_lines(records)))
     assert (session.header.id, session.header.role, session.header.parent) == ("explorer-1", "subagent", SESSION)
-    assert (len(events(session, Request)), rules(session).limits.window) == (1, None)
+    assert (len(of(session, Request)), last_policy(session).limits.window) == (1, None)
 
 
 def test_a_window_declared_since_does_not_replace_the_fallback(home):
@@ -184,7 +172,7 @@ def test_a_window_declared_since_does_not_replace_the_fallback(home):
     chat.user("First.")
     chat.reply(18_000)
     session = read(chat.save(home, {"model": {"generationConfig": {"contextWindowSize": 65_536}}}))
-    assert rules(session).limits.window == Figure(200_000, "log", "a fallback")
+    assert last_policy(session).limits.window == Figure(200_000, "log", "a fallback")
     assert session.events[0].config["window"].value == 65_536
 
 
@@ -192,7 +180,7 @@ def test_a_provider_entry_holds_its_own_limits(home):
     entry = {"id": "qwen3-coder-plus", "generationConfig": {"samplingParams": {"max_tokens": 8_000}}}
     settings = {"model": {"generationConfig": {"contextWindowSize": 1}}, "modelProviders": {"openai": [entry]}}
     session = read(recovering().save(home, settings))
-    setup, policy = session.events[0], rules(session)
+    setup, policy = session.events[0], last_policy(session)
     assert ("window" in setup.config, policy.limits.reserve.value) == (False, 8_000)
     assert policy.knobs(setup)[0].path[:3] == ("modelProviders", "openai", Match("id", "qwen3-coder-plus"))
     assert [each.route for each in HARNESS.configured(Machine(home, {}))] == [setup.route]

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 
@@ -19,48 +20,13 @@ from fixtures.writers.codewhale import (
     session_file,
     tool_step,
 )
+from tests.reading import facts, last_kinds, mangled, of, read_one
 
 REJECTED = "Emergency context compaction started (provider context-length rejection)"
 PREFLIGHT = "Emergency context compaction started (preflight token budget)"
 COMPLETE = "Emergency compaction complete: 21 → 3 messages (18 removed), ~9400 → ~1400 tokens"
 
-
-def read(path):
-    with LogFile(path) as log:
-        assert HARNESS.claims(log)
-        (session,) = HARNESS.read(log)
-    return session
-
-
-def of(session, kind):
-    return [event for event in session.events if isinstance(event, kind)]
-
-
-def facts(session):
-    """Accepted, refused, compacted, failed to compact."""
-    requests, failures = of(session, Request), [c.failure is not None for c in of(session, Compaction)]
-    accepted, refused = sum(r.accepted for r in requests), sum(r.refused for r in requests)
-    return accepted, refused, failures.count(False), failures.count(True)
-
-
-def history(session):
-    live = {}
-    for event in session.events:
-        if isinstance(event, Item):
-            live[event.id] = event
-        elif isinstance(event, HistoryEdit):
-            kept = live if event.live is None else event.live
-            live = {item_id: live[item_id] for item_id in kept if item_id not in event.dropped}
-    return [item.kind for item in live.values()]
-
-
-def mangled(value):
-    """Copies of a record, each with one value made null, huge or of the wrong type."""
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        for other in (None, -(10**30), "x", [1], *(mangled(inner) if isinstance(inner, dict | list) else ())):
-            copy = value.copy()
-            copy[key] = other
-            yield copy
+read = partial(read_one, HARNESS)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +47,7 @@ def test_a_session_file_is_read_once_and_its_spend_is_no_prompt(home):
         (None, finish) for finish in ("tool-call", "tool-call", "length", "stop")
     ]
     step = ["reasoning", "tool-call", "tool-result"]
-    assert history(session) == ["system", "user", "summary", *step, *step, "assistant", "notice", "assistant"]
+    assert last_kinds(session) == ["system", "user", "summary", *step, *step, "assistant", "notice", "assistant"]
     assert session.header.inherited and session.header.files[0].table == "messages"
 
 
@@ -104,7 +70,7 @@ def test_only_what_another_file_stands_for_is_a_side_file(home):
 def test_a_fork_does_not_count_what_it_copied(home):
     messages = [prompt(), *tool_step(1, 50), prompt(), said("assistant", "Done.")]
     session = read(save(home / "a.json", session_file(messages, parent_session_id="p", forked_from_message_count=3)))
-    assert (facts(session)[0], session.header.parent, history(session).count("tool-result")) == (1, "p", 1)
+    assert (facts(session)[0], session.header.parent, last_kinds(session).count("tool-result")) == (1, "p", 1)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +92,7 @@ def test_a_stream_gives_each_prompt_and_infers_a_compaction_from_a_fall(home):
     session = read(Stream().run(9_000).run(50_000).end().run(12_000).answer(13_000).end().save(home))
     assert [(r.turn, r.usage.prompt) for r in of(session, Request)] == [(1, 9000), (1, 50000), (2, 12000), (2, 13000)]
     assert [(c.reason, bool(c.inferred)) for c in of(session, Compaction)] == [("unknown", True)]
-    assert history(session) == ["tool-call", "tool-result", "assistant"]
+    assert last_kinds(session) == ["tool-call", "tool-result", "assistant"]
     (setup,) = of(session, Setup)
     assert (setup.logged, setup.config["window"].value) == ({"max_output": 16_000}, 64_000)
 
@@ -182,7 +148,7 @@ def test_only_a_rejection_is_a_refusal(home, start, refused, reason):
     session = read(Thread().ask().run(times=2).compact(start, COMPLETE).answer().end().save(home))
     (compaction,) = of(session, Compaction)
     assert (facts(session), compaction.reason, compaction.estimate) == ((3, refused, 1, 0), reason, 9_400)
-    assert (history(session), of(session, Setup)[0].policy) == (["user", "summary", "assistant"], "codewhale@0.9.10")
+    assert (last_kinds(session), of(session, Setup)[0].policy) == (["user", "summary", "assistant"], "codewhale@0.9.10")
 
 
 def test_a_failed_recovery_gives_its_refusal_the_providers_words(home):

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 
@@ -9,6 +10,7 @@ from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Compaction, HistoryEdit, Item, Request, Setup
 from fixtures.text import START, iso, json_lines, save
 from fixtures.writers.codex import THREAD, Rollout, healthy, message, tokens, wrong_window
+from tests.reading import facts, last_kinds, mangled, of, read_one
 
 VERSIONS = ["0.63.0", "0.120.0", "0.142.2", "0.177.3"]
 TIMEOUT = {
@@ -19,43 +21,7 @@ TOO_LONG = {"message": "This model's maximum context length is 65536 tokens.", "
 CUT_OFF = {"message": "Incomplete response returned, reason: max_output_tokens", "codex_error_info": "other"}
 CHILD = "01a0c4e9-0000-7000-8000-00000000c0de"
 
-
-def read(path):
-    with LogFile(path) as log:
-        assert HARNESS.claims(log)
-        (session,) = HARNESS.read(log)
-    return session
-
-
-def of(session, kind):
-    return [event for event in session.events if isinstance(event, kind)]
-
-
-def facts(session):
-    """Accepted, refused, compacted, failed to compact."""
-    requests, failures = of(session, Request), [c.failure is not None for c in of(session, Compaction)]
-    accepted, refused = sum(r.accepted for r in requests), sum(r.refused for r in requests)
-    return accepted, refused, failures.count(False), failures.count(True)
-
-
-def history(session):
-    live = {}
-    for event in session.events:
-        if isinstance(event, Item):
-            live[event.id] = event
-        elif isinstance(event, HistoryEdit):
-            kept = live if event.live is None else event.live
-            live = {item_id: live[item_id] for item_id in kept if item_id not in event.dropped}
-    return [item.kind for item in live.values()]
-
-
-def mangled(value):
-    """Copies of a record, each with one value made null, huge or of the wrong type."""
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        for other in (None, -(10**30), "x", [1], *(mangled(inner) if isinstance(inner, dict | list) else ())):
-            copy = value.copy()
-            copy[key] = other
-            yield copy
+read = partial(read_one, HARNESS)
 
 
 def test_the_fixtures_tell_their_stories(home):
@@ -82,13 +48,13 @@ def test_a_summary_request_is_no_main_request(home, version):
     session = read(Rollout(version).ask().run(100).compact().answer().save(home))
     (compaction,) = of(session, Compaction)
     assert (facts(session), compaction.reason, compaction.usage.prompt) == ((2, 0, 1, 0), "auto", 7150)
-    assert [kind for kind in history(session) if kind != "system"] == ["user", "summary", "assistant"]
+    assert [kind for kind in last_kinds(session) if kind != "system"] == ["user", "summary", "assistant"]
 
 
 def test_a_summary_by_the_server_takes_no_usage_from_the_reply_before_it(home):
     session = read(Rollout("0.142.2").ask().run(100).compact(on_server=True).answer().save(home))
     assert facts(session) == (2, 0, 1, 0)
-    assert history(session) == ["system", "system", "user", "summary", "assistant"]
+    assert last_kinds(session) == ["system", "system", "user", "summary", "assistant"]
 
 
 @pytest.mark.parametrize("version", VERSIONS[1:])
@@ -183,8 +149,8 @@ def test_a_refused_summary_is_believed_when_the_next_turn_fails_before_it_is_set
 
 def test_reasoning_leaves_after_a_final_answer_and_not_at_a_prompt_in_mid_turn(home):
     log = Rollout().ask().run(10, reasoning=500).steer().run(10, reasoning=500)
-    assert history(read(log.save(home))).count("reasoning") == 2
-    assert "reasoning" not in history(read(log.answer(reasoning=500).ask().save(home)))
+    assert last_kinds(read(log.save(home))).count("reasoning") == 2
+    assert "reasoning" not in last_kinds(read(log.answer(reasoning=500).ask().save(home)))
 
 
 @pytest.mark.parametrize(("dropped", "edits"), [(900, 2), (0, 1)])
@@ -219,7 +185,7 @@ def test_a_rollback_drops_whole_turns_and_keeps_their_requests(home):
     log = Rollout().ask().answer().ask().run(10).answer().ask().answer()
     log.event("thread_rolled_back", num_turns=2)
     session = read(log.save(home))
-    assert (history(session), facts(session)[0]) == (["system", "system", "user", "assistant"], 4)
+    assert (last_kinds(session), facts(session)[0]) == (["system", "system", "user", "assistant"], 4)
 
 
 def test_an_aborted_reply_without_usage_was_not_accepted(home):
@@ -244,7 +210,7 @@ def test_a_fork_that_copied_its_parent_keeps_the_items_and_not_the_requests(home
     fork.rows[1:] = [row | {"timestamp": iso(START + 1)} for row in parent.rows]
     fork.total, fork.last, fork.time = parent.total, parent.last, START + 30
     session = read(fork.ask().answer().save(home))
-    assert (session.header.id, facts(session), history(session).count("user")) == (CHILD, (1, 0, 0, 0), 2)
+    assert (session.header.id, facts(session), last_kinds(session).count("user")) == (CHILD, (1, 0, 0, 0), 2)
 
 
 def test_a_subagent_has_its_own_id(home):

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -7,38 +8,16 @@ from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.dsh import HARNESS
 from ctxdoctor.harnesses.registry import find_policy
 from ctxdoctor.model.errors import UnreadableError
-from ctxdoctor.model.events import Compaction, HistoryEdit, Item, Request, Route, Setup
+from ctxdoctor.model.events import Compaction, Item, Request, Route, Setup
 from ctxdoctor.model.figures import Settings
 from fixtures.text import json_lines, save
 from fixtures.writers.dsh import TOO_LONG, DshLog, dead_zone, guessed_window, lost_summaries
 from fixtures.writers.pi import PiLog
+from tests.reading import fields, last_history, of, read_one, result_lengths
 
 every_format = pytest.mark.parametrize("log_format", [0, 3, 4])
 
-
-def read(path):
-    (session,) = HARNESS.read(LogFile(path))
-    return session
-
-
-def of(kind, session):
-    return [event for event in session.events if isinstance(event, kind)]
-
-
-def history(session):
-    """Each item that the next request would hold, with its present size."""
-    live = {}
-    for event in session.events:
-        if isinstance(event, Item):
-            live[event.id] = event, event.size
-        elif isinstance(event, HistoryEdit):
-            live = {i: held for i, held in live.items() if i not in event.dropped}
-            live |= {i: (live[i][0], size) for i, size in event.resized}
-    return list(live.values())
-
-
-def results(session):
-    return [size.chars for item, size in history(session) if item.kind == "tool-result"]
+read = partial(read_one, HARNESS)
 
 
 def started(log_format=4, **header):
@@ -50,32 +29,32 @@ def started(log_format=4, **header):
 
 def test_guessed_window_fixture(home):
     session = read(guessed_window(home))
-    lost = [request for request in of(Request, session) if request.reply_lost]
+    lost = [request for request in of(session, Request) if request.reply_lost]
     assert [(r.accepted, r.called_overflow, r.finish, r.error.kind) for r in lost] == [
         (True, True, "stop", "other")
     ] * 7
-    assert lost[-1].usage.prompt == max(request.usage.prompt for request in of(Request, session)) == 724_675
-    assert [setup.logged["window"] for setup in of(Setup, session)] == [1_000_000, 262_144]
-    assert {compaction.failure for compaction in of(Compaction, session)} == {"relabelled"}
+    assert lost[-1].usage.prompt == max(request.usage.prompt for request in of(session, Request)) == 724_675
+    assert [setup.logged["window"] for setup in of(session, Setup)] == [1_000_000, 262_144]
+    assert {compaction.failure for compaction in of(session, Compaction)} == {"relabelled"}
 
 
 def test_lost_summaries_fixture(home):
     session = read(lost_summaries(home))
     estimate = find_policy("dsh@0.1.1", Settings(), Route()).estimate
-    assert sum(estimate(item) for item, _ in history(session)) == 430_111
-    assert of(Request, session)[-1].usage.prompt == 544_630
-    assert sum(request.reply_lost for request in of(Request, session)) == 10
-    attempts = Counter((compaction.reason, compaction.failure) for compaction in of(Compaction, session))
+    assert sum(estimate(item) for item in last_history(session)) == 430_111
+    assert of(session, Request)[-1].usage.prompt == 544_630
+    assert sum(request.reply_lost for request in of(session, Request)) == 10
+    attempts = Counter((compaction.reason, compaction.failure) for compaction in of(session, Compaction))
     assert attempts == {("auto", "relabelled"): 39, ("recovery", "relabelled"): 10}
 
 
 def test_dead_zone_fixture(home):
     session = read(dead_zone(home))
-    (refused,) = [request for request in of(Request, session) if request.refused]
+    (refused,) = [request for request in of(session, Request) if request.refused]
     assert 792_576 < refused.error.prompt < 800_000
     assert (refused.error.status, refused.error.reserve, refused.called_overflow) == (400, 256_000, True)
-    assert [(c.reason, c.failure) for c in of(Compaction, session)] == [("recovery", None)]
-    assert results(session) == [7_000, 5_000]
+    assert [(c.reason, c.failure) for c in of(session, Compaction)] == [("recovery", None)]
+    assert result_lengths(session) == [7_000, 5_000]
 
 
 @pytest.mark.parametrize(("log_format", "version"), [(0, "0.1.1"), (1, "0.1.1"), (3, "0.1.5"), (4, "0.2.1")])
@@ -83,12 +62,12 @@ def test_each_format_gives_each_request_once(home, log_format, version):
     log = started(log_format)
     log.answer()
     session = read(log.save(home))
-    assert [request.finish for request in of(Request, session)] == ["tool-call", "stop"]
-    assert of(Setup, session) == [session.events[0]]
+    assert [request.finish for request in of(session, Request)] == ["tool-call", "stop"]
+    assert of(session, Setup) == [session.events[0]]
     assert (session.events[0].policy, session.events[0].logged["max_output"]) == (f"dsh@{version}", 8_192)
-    kinds = sorted(item.kind for item, _ in history(session))
+    kinds = sorted(item.kind for item in last_history(session))
     assert kinds == ["assistant", "system", "tool-call", "tool-result", "tools", "user"]
-    assert [item.tool for item in of(Item, session) if item.kind == "tool-result"] == ["read"]
+    assert [item.tool for item in of(session, Item) if item.kind == "tool-result"] == ["read"]
     assert not session.header.damage.lost and not session.header.damage.unknown
 
 
@@ -100,14 +79,14 @@ def test_a_pruned_result_keeps_its_place_though_its_seq_is_later(home, log_forma
     log.work(3_000)
     log.result("call", 5_159, (long, long))
     session = read(log.save(home))
-    assert (results(session), of(Compaction, session)) == ([1_000, 5_159, 3_000], [])
+    assert (result_lengths(session), of(session, Compaction)) == ([1_000, 5_159, 3_000], [])
     log.compact(keep=2)
-    assert results(read(log.save(home))) == [3_000]
+    assert result_lengths(read(log.save(home))) == [3_000]
     log.work(4_000)
     log.compact(keep=2)  # the span now starts at a later seq than it ends
     session = read(log.save(home))
-    assert results(session) == [4_000]
-    assert Counter(item.kind for item, _ in history(session)).items() >= {"summary": 1, "system": 1}.items()
+    assert result_lengths(session) == [4_000]
+    assert Counter(item.kind for item in last_history(session)).items() >= {"summary": 1, "system": 1}.items()
 
 
 @pytest.mark.parametrize(
@@ -123,13 +102,13 @@ def test_a_pruned_result_keeps_its_place_though_its_seq_is_later(home, log_forma
 def test_why_a_compaction_failed(home, error, failure):
     log = started()
     log.lose_summary(error, manual=True)
-    assert [(c.reason, c.failure) for c in of(Compaction, read(log.save(home)))] == [("manual", failure)]
+    assert [(c.reason, c.failure) for c in of(read(log.save(home)), Compaction)] == [("manual", failure)]
 
 
 def test_a_compaction_that_never_ends_failed(home):
     log = started()
     log.event("compaction/start", {"compactionId": "c", "turn": 1})
-    assert [c.failure for c in of(Compaction, read(log.save(home)))] == ["unfinished"]
+    assert [c.failure for c in of(read(log.save(home)), Compaction)] == ["unfinished"]
 
 
 @every_format
@@ -139,7 +118,7 @@ def test_a_rate_limit_that_dsh_calls_an_overflow_is_no_refusal(home, log_format)
     log.request([], "error", 0, failure)
     log.event("llm/retry", {"failure": failure})
     log.end_turn(kind="error", error=failure)
-    _, request = of(Request, read(log.save(home)))
+    _, request = of(read(log.save(home)), Request)
     assert (request.error.kind, request.refused, request.called_overflow) == ("rate-limit", False, True)
 
 
@@ -156,7 +135,7 @@ def test_a_fork_keeps_the_copied_messages_and_not_their_requests(home, log_forma
     log.user()
     log.work(2_000)
     session = read(log.save(home))
-    assert (len(of(Request, session)), of(Compaction, session), results(session)) == (1, [], [1_000, 2_000])
+    assert (len(of(session, Request)), of(session, Compaction), result_lengths(session)) == (1, [], [1_000, 2_000])
     assert (session.header.inherited, session.header.role, session.header.parent) == (True, "main", "session-1")
 
 
@@ -169,7 +148,7 @@ def test_offloaded_images_leave_the_history(home):
     log = started()
     seq = log.event("user/message", {"content": [{"type": "image", "attachment": {"bytes": 500}}] * 3}, 0)
     log.event("image/offload", {"targets": [{"seq": seq, "imageIndexes": [0, 1]}]})
-    _, size = history(read(log.save(home)))[-1]
+    size = last_history(read(log.save(home)))[-1].size
     assert (size.images, size.image_bytes) == (1, 500)
 
 
@@ -182,9 +161,9 @@ def test_only_the_highest_format_in_a_folder_counts(home):
 
 def test_a_torn_frame_keeps_what_came_before(home):
     path = guessed_window(home)
-    whole = len(of(Request, read(path)))
+    whole = len(of(read(path), Request))
     session = read(save(path, path.read_bytes()[:-200]))
-    assert 0 < len(of(Request, session)) < whole
+    assert 0 < len(of(session, Request)) < whole
     assert session.header.damage.problems
 
 
@@ -194,18 +173,11 @@ def test_a_damaged_header_and_unknown_events_are_counted(home):
     path = save(home / "copy.txt", json_lines(log.lines)[20:])
     session = read(path)
     assert HARNESS.claims(LogFile(path))
-    assert (session.header.damage.skipped, session.header.damage.unknown, len(of(Request, session))) == (1, 1, 1)
+    assert (session.header.damage.skipped, session.header.damage.unknown, len(of(session, Request))) == (1, 1, 1)
 
 
 def test_it_does_not_claim_a_pi_log(home):
     assert not HARNESS.claims(LogFile(PiLog().save(home)))
-
-
-def fields(node):
-    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-        yield node, key
-        if isinstance(value, dict | list):
-            yield from fields(value)
 
 
 @pytest.mark.parametrize(("log_format", "wrong"), [(0, None), (0, "x"), (4, None), (4, -1), (4, [[]])])
@@ -218,4 +190,4 @@ def test_one_wrong_field_anywhere_costs_at_most_one_request(home, log_format, wr
         right, node[key] = node[key], wrong
         path = save(home / "log.jsonl", json_lines(log.lines))
         node[key] = right
-        assert len(of(Request, read(path))) in (2, 3)
+        assert len(of(read(path), Request)) in (2, 3)

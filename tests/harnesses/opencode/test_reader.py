@@ -12,13 +12,10 @@ from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import Compaction, HistoryEdit, Item, Request, Route, Setup, Usage
 from fixtures.text import START, filler, iso, json_lines, save
 from fixtures.writers.opencode import DATA, NewSession, OldSession, picture, start_line, store
+from tests.reading import history_after, of
 
 TOO_LONG = "This model's maximum context length is 65536 tokens. However, your messages resulted in 70000 tokens."
 LOG = f"{DATA}/log/opencode.log"
-
-
-def of(session, kind):
-    return [event for event in session.events if isinstance(event, kind)]
 
 
 def outcomes(session):
@@ -37,17 +34,8 @@ def outcomes(session):
 
 def last_sent(session):
     """The kind and characters of each item that the last request was sent with."""
-    items, sizes, live, sent = {}, {}, [], []
-    for event in session.events:
-        if isinstance(event, Item):
-            items[event.id], sizes[event.id] = event, event.size
-            live.append(event.id)
-        elif isinstance(event, HistoryEdit):
-            live = [i for i in (live if event.live is None else event.live) if i not in event.dropped]
-            sizes.update(event.resized)
-        elif isinstance(event, Request):
-            sent = [(items[i].kind, sizes[i].chars) for i in live]
-    return sent
+    last = max(place for place, event in enumerate(session.events) if isinstance(event, Request))
+    return [(item.kind, item.size.chars) for item in history_after(session.events[:last])]
 
 
 def new_session(name="new", version="2.1.2"):

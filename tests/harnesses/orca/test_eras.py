@@ -3,7 +3,8 @@ import pytest
 from ctxdoctor.model.events import Setup
 from fixtures.text import START
 from fixtures.writers.orca import DAY, OrcaLog
-from tests.harnesses.orca.reading import every, last_history, read
+from tests.harnesses.orca.reading import read
+from tests.reading import last_history, of
 
 OCTOBER = START + 20 * DAY
 
@@ -28,7 +29,7 @@ def test_the_era_and_how_sure_it_is(home, options, form, version, sure):
         log.compact("approaching_context_limit", form)
     log.answer()
     session = read(log.save(home))
-    assert [setup.policy for setup in every(session, Setup)] == [f"orca@{version}"]
+    assert [setup.policy for setup in of(session, Setup)] == [f"orca@{version}"]
     assert f"{version}'s rules {'surely apply' if sure else 'are a guess'}" in session.header.version_note
 
 
@@ -43,7 +44,7 @@ def test_a_resume_after_an_upgrade_changes_the_rules_and_unpins_notices(home):
     log.user()
     log.answer()
     session = read(log.save(home))
-    assert [setup.policy for setup in every(session, Setup)] == ["orca@0.5.4", "orca@0.5.5"]
+    assert [setup.policy for setup in of(session, Setup)] == ["orca@0.5.4", "orca@0.5.5"]
     assert [(item.pinned, item.turn) for item in last_history(session) if item.kind == "notice"] == [(False, 1)]
 
 
@@ -53,4 +54,4 @@ def test_a_run_with_no_evidence_takes_its_neighbours(home):
     log.answer()
     log.resume()
     log.user()
-    assert [setup.policy for setup in every(read(log.save(home)), Setup)] == ["orca@0.5.5"]
+    assert [setup.policy for setup in of(read(log.save(home)), Setup)] == ["orca@0.5.5"]

@@ -8,7 +8,8 @@ from ctxdoctor.harnesses.orca import HARNESS, messages
 from ctxdoctor.model.events import Block, Compaction, Item, Request, Setup
 from fixtures.text import json_lines, save, words
 from fixtures.writers.orca import GAVE_UP, OrcaLog, micro_compacted, too_long
-from tests.harnesses.orca.reading import every, last_history, miscounts, read
+from tests.harnesses.orca.reading import miscounts, read
+from tests.reading import last_history, of
 
 
 def started(**options):
@@ -19,7 +20,7 @@ def started(**options):
 
 
 def prompts(session):
-    return [request.usage and request.usage.prompt for request in every(session, Request)]
+    return [request.usage and request.usage.prompt for request in of(session, Request)]
 
 
 def test_usage_is_cumulative_and_starts_again_on_a_resume(home):
@@ -47,7 +48,7 @@ def test_the_summed_usage_of_retries_is_no_prompt(home, attempts):
     log.user()
     for count in attempts:
         log.reply("Yes.", attempts=count)
-    requests = every(read(log.save(home)), Request)
+    requests = of(read(log.save(home)), Request)
     assert [request.usage is None for request in requests] == [count > 1 for count in attempts]
     assert all(request.accepted for request in requests)
 
@@ -65,7 +66,7 @@ def test_only_the_reasoning_of_a_tool_call_is_sent_back(home):
     log.user()
     log.reply(calls=[("grep", {}, "found")], reasoning=words(30))
     log.reply("Done.", reasoning=words(50))
-    items = every(read(log.save(home)), Item)
+    items = of(read(log.save(home)), Item)
     assert [item.kind for item in items] == ["system", "user", "reasoning", "tool-call", "tool-result", "assistant"]
     assert (items[2].size.tokens, items[3].message, items[4].tool) == (30, items[2].id, "grep")
 
@@ -77,10 +78,10 @@ def test_a_recovered_refusal_is_inferred_and_has_no_numbers(home):
     log.compact("prompt_too_long_recovery", "counts", map(micro_compacted, log.history))
     log.answer()
     session = read(log.save(home))
-    refusal = every(session, Request)[1]
+    refusal = of(session, Request)[1]
     assert (refusal.refused, refusal.called_overflow, refusal.error.prompt) == (True, True, None)
     assert refusal.inferred
-    assert [(c.reason, c.failure, c.summarised) for c in every(session, Compaction)] == [("recovery", None, False)]
+    assert [(c.reason, c.failure, c.summarised) for c in of(session, Compaction)] == [("recovery", None, False)]
     assert last_history(session)[3].size.tokens == pytest.approx(140, abs=10)
 
 
@@ -93,10 +94,10 @@ def test_a_recovery_that_gains_nothing_is_retried_only_before_0_5_5(home, form, 
         log.send()
     log.fail(too_long(700_000, 384_000) + ending)
     session = read(log.save(home))
-    refused = [request for request in every(session, Request) if request.refused]
+    refused = [request for request in of(session, Request) if request.refused]
     assert [(r.error.prompt, r.error.status) for r in refused] == [(700_000, 400)] * refusals
     assert refused[-1].inferred is None
-    assert [compaction.failure for compaction in every(session, Compaction)] == ["no-gain"]
+    assert [compaction.failure for compaction in of(session, Compaction)] == ["no-gain"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_errors_that_orca_does_not_call_overflow(home, text, refused):
     log = started()
     log.send()
     log.fail(f"DeepSeek provider error: {text}")
-    (request,) = every(read(log.save(home)), Request)[1:]
+    (request,) = of(read(log.save(home)), Request)[1:]
     assert (request.refused, request.accepted, request.called_overflow) == (refused, False, False)
 
 
@@ -119,7 +120,7 @@ def test_a_cut_off_reply_is_counted_and_dropped(home):
     log.send()
     log.usage(log.prompt, 5_000)
     log.fail("DeepSeek provider error: Response truncated: model hit max_tokens limit (finish_reason=length)")
-    request = every(read(log.save(home)), Request)[-1]
+    request = of(read(log.save(home)), Request)[-1]
     assert (request.finish, request.usage.output, request.reply_lost, request.error) == ("length", 5_000, True, None)
 
 
@@ -127,7 +128,7 @@ def test_a_local_refusal_is_a_block(home):
     log = started()
     log.fail("The conversation no longer fits the model's context window (about 9 tokens) and compaction cannot")
     session = read(log.save(home))
-    assert (len(every(session, Block)), len(every(session, Request))) == (1, 1)
+    assert (len(of(session, Block)), len(of(session, Request))) == (1, 1)
 
 
 def test_a_compaction_that_never_ended(home):
@@ -135,7 +136,7 @@ def test_a_compaction_that_never_ended(home):
     log.event("context.compaction.started", reason="manual", before_messages=4)
     log.user()
     log.answer()
-    assert [(c.reason, c.failure) for c in every(read(log.save(home)), Compaction)] == [("manual", "unfinished")]
+    assert [(c.reason, c.failure) for c in of(read(log.save(home)), Compaction)] == [("manual", "unfinished")]
 
 
 def test_a_summary_that_was_due_and_not_made_and_then_a_cut_without_one(home):
@@ -148,7 +149,7 @@ def test_a_summary_that_was_due_and_not_made_and_then_a_cut_without_one(home):
     log.compact("exceeded_context_limit", "counts", [log.history[0], notice, *log.history[-6:]])
     log.answer()
     session = read(log.save(home))
-    assert [(c.failure, bool(c.inferred)) for c in every(session, Compaction)] == [("errored", True), (None, False)]
+    assert [(c.failure, bool(c.inferred)) for c in of(session, Compaction)] == [("errored", True), (None, False)]
     assert [item.kind for item in last_history(session)][:3] == ["system", "notice", "tool-call"]
     assert not miscounts(session)
 
@@ -200,7 +201,7 @@ def test_a_fork_has_its_parents_history_and_none_of_its_requests(home):
     log.answer()
     session = read(log.save(home))
     assert (session.header.role, session.header.parent, session.header.inherited) == ("main", "parent", True)
-    assert [request.messages for request in every(session, Request)] == [5]
+    assert [request.messages for request in of(session, Request)] == [5]
     assert not miscounts(session)
 
 
@@ -216,8 +217,8 @@ def test_a_log_from_before_events_and_checkpoints(home):
     log.user()
     log.write("session.completed", status="failed", error=too_long(950_000, 128_000))
     session = read(log.save(home))
-    assert [(r.accepted, r.refused) for r in every(session, Request)] == [(True, False), (False, True)]
-    assert every(session, Setup)[0].policy == "orca@0.3.0"
+    assert [(r.accepted, r.refused) for r in of(session, Request)] == [(True, False), (False, True)]
+    assert of(session, Setup)[0].policy == "orca@0.3.0"
 
 
 def test_plain_packed_and_archived_logs_read_alike(home):
@@ -260,7 +261,7 @@ def test_any_one_spoiled_field_leaves_the_other_requests(home, wrong):
         for copy in spoiled(record, wrong):
             content = "\n".join([*lines[:at], json.dumps(copy), *lines[at + 1 :]]).encode()
             (session,) = HARNESS.read(LogFile(home / "log", content))
-            assert any(request.accepted for request in every(session, Request))
+            assert any(request.accepted for request in of(session, Request))
 
 
 def test_other_files_are_not_claimed(home):

@@ -6,7 +6,8 @@ from ctxdoctor.model.events import Block, Compaction, Request, Route, Setup
 from ctxdoctor.model.figures import Settings
 from ctxdoctor.model.policy import Entry, Meter
 from fixtures.writers.orca import OrcaLog
-from tests.harnesses.orca.reading import every, fixture, last_history
+from tests.harnesses.orca.reading import fixture
+from tests.reading import last_history, of
 
 
 @pytest.fixture(scope="module")
@@ -16,10 +17,10 @@ def pinned_turns():
 
 def test_the_pinned_turns_story_has_its_figures(pinned_turns):
     history = last_history(pinned_turns)
-    refusals = [request.error for request in every(pinned_turns, Request) if request.refused]
-    (compaction,) = every(pinned_turns, Compaction)
+    refusals = [request.error for request in of(pinned_turns, Request) if request.refused]
+    (compaction,) = of(pinned_turns, Compaction)
     pins = [item.turn for item in history if item.pinned]
-    assert [setup.policy for setup in every(pinned_turns, Setup)] == ["orca@0.5.4"]
+    assert [setup.policy for setup in of(pinned_turns, Setup)] == ["orca@0.5.4"]
     assert [(error.prompt, error.reserve) for error in refusals] == [(664_935, 384_000)] * 2
     assert (compaction.messages_before, compaction.messages_after, compaction.failure) == (902, 902, "no-gain")
     assert (len(pins), set(pins), history[-1].turn) == (38, set(range(1, 8)), 8)
@@ -42,10 +43,10 @@ def test_its_pins_defeat_a_lower_trigger_only_by_turn(pinned_turns, version, shr
 )
 def test_the_other_stories(name, version, failures, blocks):
     session = fixture(f"orca-{name}")
-    assert [setup.policy for setup in every(session, Setup)] == [f"orca@{version}"]
-    assert [compaction.failure for compaction in every(session, Compaction)] == failures
-    assert all(request.usage for request in every(session, Request))
-    assert len(every(session, Block)) == blocks
+    assert [setup.policy for setup in of(session, Setup)] == [f"orca@{version}"]
+    assert [compaction.failure for compaction in of(session, Compaction)] == failures
+    assert all(request.usage for request in of(session, Request))
+    assert len(of(session, Block)) == blocks
     assert all(ours == logged for _, _, ours, logged in orca_planner.comparisons(session))
 
 

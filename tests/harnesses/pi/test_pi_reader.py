@@ -1,61 +1,44 @@
 import json
+from functools import partial
 
 import pytest
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.pi import HARNESS
-from ctxdoctor.model.events import Compaction, HistoryEdit, Item, Request, Setup
+from ctxdoctor.model.events import Compaction, HistoryEdit, Request, Setup
 from fixtures.text import START, iso, json_lines, save
 from fixtures.writers.dsh import DshLog
 from fixtures.writers.pi import DECEMBER, PiLog, configure, dead_zone, healthy
+from tests.reading import fields, last_history, of, read_one, result_lengths
 
 TOO_LONG = "prompt is too long: 70000 tokens > 65536 maximum"
 DAY = 86_400
 
-
-def read(path):
-    (session,) = HARNESS.read(LogFile(path))
-    return session
-
-
-def of(kind, session):
-    return [event for event in session.events if isinstance(event, kind)]
+read = partial(read_one, HARNESS)
 
 
 def history(session):
     """The kind and length of each message that the next request would hold."""
-    items, live, sizes = {}, [], {}
-    for event in session.events:
-        if isinstance(event, Item):
-            items[event.id], sizes[event.id] = event, event.size
-            live.append(event.id)
-        elif isinstance(event, HistoryEdit):
-            live = [i for i in (live if event.live is None else event.live) if i not in event.dropped]
-            sizes.update(event.resized)
-    return [(items[i].kind, sizes[i].chars) for i in live]
-
-
-def results(session):
-    return [chars for kind, chars in history(session) if kind == "tool-result"]
+    return [(item.kind, item.size.chars) for item in last_history(session)]
 
 
 def test_healthy_fixture(home):
     session = read(healthy(home))
-    assert [request.accepted for request in of(Request, session)] == [True] * 19
-    assert [(c.reason, c.failure) for c in of(Compaction, session)] == [("auto", None)]
-    assert [edit.reason for edit in of(HistoryEdit, session)] == ["branch", "compaction"]
-    assert results(session) == [6_000, 7_000, 6_500, 3_000]
+    assert [request.accepted for request in of(session, Request)] == [True] * 19
+    assert [(c.reason, c.failure) for c in of(session, Compaction)] == [("auto", None)]
+    assert [edit.reason for edit in of(session, HistoryEdit)] == ["branch", "compaction"]
+    assert result_lengths(session) == [6_000, 7_000, 6_500, 3_000]
     assert [kind for kind, _ in history(session)][:3] == ["system", "tools", "user"]
     assert not session.header.damage.lost and not session.header.damage.unknown
 
 
 def test_dead_zone_fixture(home):
     session = read(dead_zone(home))
-    refused = [request for request in of(Request, session) if request.refused]
+    refused = [request for request in of(session, Request) if request.refused]
     assert [(r.error.window, r.error.reserve, r.called_overflow) for r in refused] == [(65_536, 32_000, False)] * 3
     assert 33_536 < refused[0].error.prompt < 49_152
     assert session.events[0].policy == "pi@0.73.1"
-    assert not of(Compaction, session)
+    assert not of(session, Compaction)
 
 
 def test_going_back_past_a_compaction_and_an_edit_undoes_both(home):
@@ -64,14 +47,14 @@ def test_going_back_past_a_compaction_and_an_edit_undoes_both(home):
     first = log.step(1_000)
     before = log.step(2_000)
     log.edit(first, {"content": "short"})
-    assert results(read(log.save(home))) == [5, 2_000]
+    assert result_lengths(read(log.save(home))) == [5, 2_000]
     log.compact(log.turn(3_000))
     compacted, log.tip = log.tip, before
     log.step(4_000)
-    assert results(read(log.save(home))) == [1_000, 2_000, 4_000]
+    assert result_lengths(read(log.save(home))) == [1_000, 2_000, 4_000]
     log.tip = compacted
     log.step(5_000)
-    assert results(read(log.save(home))) == [3_000, 5_000]
+    assert result_lengths(read(log.save(home))) == [3_000, 5_000]
 
 
 def test_a_second_compaction_replaces_the_first_summary(home):
@@ -90,7 +73,7 @@ def test_a_parent_cycle_is_read_in_line_order(home):
     log.turn(1_000, 2_000)
     log.entries[3]["parentId"] = log.tip
     log.entries[5]["parentId"] = log.entries[5]["id"]
-    assert results(read(log.save(home))) == [1_000, 2_000]
+    assert result_lengths(read(log.save(home))) == [1_000, 2_000]
 
 
 def test_format_1_names_the_kept_entry_by_index(home):
@@ -104,7 +87,7 @@ def test_format_1_names_the_kept_entry_by_index(home):
         del entry["id"], entry["parentId"]
     log.entries.insert(2, {"type": "from-the-future"})
     session = read(log.save(home))
-    assert results(session) == [2_000]
+    assert result_lengths(session) == [2_000]
     assert session.header.damage.unknown == 1
 
 
@@ -130,7 +113,7 @@ def test_a_fork_keeps_the_copied_messages_and_not_their_requests(home):
     log.entries[0] |= {"timestamp": iso(log.time + 1), "parentSession": f"C:\\pi\\2026_{PiLog(1).id}.jsonl"}
     log.turn(3_000)
     session = read(log.save(home))
-    assert (len(of(Request, session)), of(Compaction, session), results(session)) == (2, [], [2_000, 3_000])
+    assert (len(of(session, Request)), of(session, Compaction), result_lengths(session)) == (2, [], [2_000, 3_000])
     assert (session.header.inherited, session.header.parent) == (True, PiLog(1).id)
 
 
@@ -139,9 +122,9 @@ def test_a_format_1_branch_owns_its_copies_unless_the_original_is_there(home):
     log.turn(1_000)
     log.entries[0] |= {"timestamp": iso(log.time + 1), "branchedFrom": "/somewhere/first.jsonl"}
     path = log.save(home)
-    assert len(of(Request, read(path))) == 2
+    assert len(of(read(path), Request)) == 2
     save(path.parent / "first.jsonl", "")
-    assert of(Request, read(path)) == []
+    assert of(read(path), Request) == []
 
 
 @pytest.mark.parametrize(
@@ -160,7 +143,7 @@ def test_the_era_follows_from_fields_and_date(home, new, start, policy):
     log = PiLog(new=new, start=start)
     log.turn()
     session = read(log.save(home))
-    assert [setup.policy for setup in of(Setup, session)] == [policy]
+    assert [setup.policy for setup in of(session, Setup)] == [policy]
     assert policy.removeprefix("pi@") in session.header.version_note
 
 
@@ -171,7 +154,7 @@ def test_an_upgrade_and_a_model_switch_each_bring_a_setup(home):
     log.turn()
     log.switch("local", "mini")
     log.turn()
-    setups = [(setup.policy, setup.route.model) for setup in of(Setup, read(log.save(home)))]
+    setups = [(setup.policy, setup.route.model) for setup in of(read(log.save(home)), Setup)]
     assert setups == [("pi@0.73.1", "atlas-coder"), ("pi@1.10.0", "atlas-coder"), ("pi@1.10.0", "mini")]
 
 
@@ -193,9 +176,9 @@ def test_what_follows_a_hidden_error(home, words, status, compacts, refused, exp
         log.compact(kept)
     log.user()
     session = read(log.save(home))
-    assert of(Request, session)[-1].refused == refused
-    assert [(c.reason, c.failure) for c in of(Compaction, session)] == expected
-    assert all(bool(c.inferred) == bool(c.failure) for c in of(Compaction, session))
+    assert of(session, Request)[-1].refused == refused
+    assert [(c.reason, c.failure) for c in of(session, Compaction)] == expected
+    assert all(bool(c.inferred) == bool(c.failure) for c in of(session, Compaction))
 
 
 @pytest.mark.parametrize(
@@ -210,8 +193,8 @@ def test_the_reason_for_a_compaction_after_an_answer(home, prompt, limits, reaso
     log.answer(prompt=prompt)
     log.compact(kept)
     session = read(log.save(home))
-    (request,) = of(Request, session)
-    assert of(Compaction, session)[0].reason == reason
+    (request,) = of(session, Request)
+    assert of(session, Compaction)[0].reason == reason
     assert (bool(request.called_overflow), request.accepted, request.reply_lost) == (reason == "recovery", True, False)
     assert ("assistant", 200) in history(session)
 
@@ -227,7 +210,7 @@ def test_a_compaction_after_a_refusal_is_the_users_while_compaction_is_off(home,
     log.error(TOO_LONG)
     log.compact(kept)
     log.turn()
-    assert [(c.reason, c.failure) for c in of(Compaction, read(log.save(home)))] == [("manual", None)]
+    assert [(c.reason, c.failure) for c in of(read(log.save(home)), Compaction)] == [("manual", None)]
 
 
 def test_an_answer_over_the_window_is_not_relabelled_while_compaction_is_off(home):
@@ -237,7 +220,7 @@ def test_an_answer_over_the_window_is_not_relabelled_while_compaction_is_off(hom
     log.answer(prompt=70_000)
     log.compact(kept)
     session = read(log.save(home))
-    assert (of(Request, session)[0].called_overflow, of(Compaction, session)[0].reason) == (None, "manual")
+    assert (of(session, Request)[0].called_overflow, of(session, Compaction)[0].reason) == (None, "manual")
 
 
 @pytest.mark.parametrize("enabled", [False, True])
@@ -248,7 +231,7 @@ def test_a_retry_with_no_prompt_shows_a_recovery_and_gets_no_second_one(home, en
     log.error(TOO_LONG)
     log.compact(kept)
     log.error(TOO_LONG)
-    assert [(c.reason, c.failure) for c in of(Compaction, read(log.save(home)))] == [("recovery", None)]
+    assert [(c.reason, c.failure) for c in of(read(log.save(home)), Compaction)] == [("recovery", None)]
 
 
 @pytest.mark.parametrize(("words", "failures"), [(TOO_LONG, 2), ("Context size has been exceeded.", 0)])
@@ -257,7 +240,7 @@ def test_old_pi_failed_to_compact_where_nothing_follows_a_refusal_that_it_knows(
     for _ in range(2):
         log.user()
         log.error(words)
-    found = [(c.reason, c.failure, bool(c.inferred)) for c in of(Compaction, read(log.save(home)))]
+    found = [(c.reason, c.failure, bool(c.inferred)) for c in of(read(log.save(home)), Compaction)]
     assert found == [("recovery", "unknown", True)] * failures
 
 
@@ -269,8 +252,8 @@ def test_a_cut_off_reply_makes_a_compaction_due_only_if_there_is_something_to_cu
     log.edit(log.answer("length"))
     log.user()
     session = read(log.save(home))
-    assert [c.failure for c in of(Compaction, session)] == failures
-    assert of(Request, session)[-1].reply_lost
+    assert [c.failure for c in of(session, Compaction)] == failures
+    assert of(session, Request)[-1].reply_lost
 
 
 def test_an_answer_from_before_a_switch_is_not_judged_by_the_new_window(home):
@@ -282,7 +265,7 @@ def test_an_answer_from_before_a_switch_is_not_judged_by_the_new_window(home):
     log.switch("gateway", "atlas-coder")
     log.compact(kept)
     session = read(log.save(home))
-    assert (of(Request, session)[0].called_overflow, of(Compaction, session)[0].reason) == (None, "auto")
+    assert (of(session, Request)[0].called_overflow, of(session, Compaction)[0].reason) == (None, "auto")
 
 
 def test_aborted_replies_count_only_with_usage_and_are_never_sent_back(home):
@@ -291,7 +274,7 @@ def test_aborted_replies_count_only_with_usage_and_are_never_sent_back(home):
     log.answer("aborted")
     log.answer("aborted", prompt=0)
     session = read(log.save(home))
-    assert [request.accepted for request in of(Request, session)] == [True, False]
+    assert [request.accepted for request in of(session, Request)] == [True, False]
     assert history(session) == [("user", 2)]
 
 
@@ -310,18 +293,11 @@ def test_a_damaged_header_and_a_torn_end_are_counted(home):
     path = save(home / "copy.txt", json_lines(log.entries)[20:-20])
     session = read(path)
     assert HARNESS.claims(LogFile(path))
-    assert (session.header.damage.skipped, len(of(Request, session))) == (2, 1)
+    assert (session.header.damage.skipped, len(of(session, Request))) == (2, 1)
 
 
 def test_it_does_not_claim_a_dsh_log(home):
     assert not HARNESS.claims(LogFile(DshLog(log_format=3).save(home)))
-
-
-def fields(node):
-    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-        yield node, key
-        if isinstance(value, dict | list):
-            yield from fields(value)
 
 
 @pytest.mark.parametrize("wrong", [None, -1, "x", [[]]])
@@ -334,4 +310,4 @@ def test_one_wrong_field_anywhere_costs_at_most_one_request(home, wrong):
         right, node[key] = node[key], wrong
         path = save(home / "log.jsonl", "\n".join(map(json.dumps, log.entries)))
         node[key] = right
-        assert len(of(Request, read(path))) in (2, 3)
+        assert len(of(read(path), Request)) in (2, 3)
