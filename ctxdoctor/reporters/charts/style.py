@@ -22,7 +22,6 @@ ImageFormat = Literal["png", "svg"]
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, SKY, GREEN, ORANGE, RED, PURPLE = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7"
-PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
 INK, GREY, PALE = "#1f2328", "#656d76", "#d0d7de"
 BROWN = "#8a5a00"  # for text about something orange, which is too pale to read
 
