@@ -30,8 +30,7 @@ def run(
     tools, and no text from the session.
     """
     from ctxdoctor.diagnosis.diagnose import diagnose
-    from ctxdoctor.reporters.output import write_files
-    from ctxdoctor.reporters.privacy import config_paths
+    from ctxdoctor.reporters.output import inputs_of, write_files
     from ctxdoctor.reporters.report import ReportOptions, report_files
     from ctxdoctor.reporters.text import plain, short_id
 
@@ -50,8 +49,7 @@ def run(
         output if one_file else output / name: content
         for name, content in report_files(session, diagnose(session, overrides), options).items()
     }
-    inputs = [*(file.path for file in session.header.files), *config_paths(session)]
-    write_files(files, force=force, inputs=list(map(Path, inputs)))
+    write_files(files, force=force, inputs=inputs_of([session]))
     show(plain(str(path)) for path in files)
 
 

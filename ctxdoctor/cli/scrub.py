@@ -43,8 +43,9 @@ def run(
 
     from ctxdoctor.diagnosis.choosing import distinct
     from ctxdoctor.model.wording import counted
-    from ctxdoctor.reporters.output import write_files
-    from ctxdoctor.reporters.scrubbed import encoded, file_names, scrub
+    from ctxdoctor.reporters.output import inputs_of, write_files
+    from ctxdoctor.reporters.own_format import encoded, file_names
+    from ctxdoctor.reporters.scrubbed import scrub
 
     if not output or output.endswith((".zst", ".zstd")):
         raise UsageError("-o takes a .jsonl or .jsonl.gz file, a folder, or -.")
@@ -60,7 +61,7 @@ def run(
         content = encoded(sessions[0])
         files = {Path(output): gzip.compress(content, mtime=0) if output.endswith(".gz") else content}
         _spare_logs(Path(output))
-    write_files(files, force=force, inputs=_inputs(originals))
+    write_files(files, force=force, inputs=inputs_of(originals))
     warn(f"wrote {counted(len(sessions), 'session')} to {output}")
 
 
@@ -100,13 +101,6 @@ def _every_session(target: Target, overrides: "Overrides") -> "list[Session]":
     if overrides.settings and not overrides.policy:
         check_keys(overrides.settings, list(dict.fromkeys(policy for s in sessions for policy in s.policies)))
     return sessions
-
-
-def _inputs(sessions: "list[Session]") -> set[Path]:
-    setups = [setup for session in sessions for setup in session.setups]
-    configs = [file for setup in setups for file in (setup.config_file, *(s.file for s in setup.config.values()))]
-    logs = [file.path for session in sessions for file in session.header.files]
-    return {Path(path) for path in {*logs, *configs} if path and os.path.exists(path)}  # noqa: PTH110
 
 
 def _spare_logs(path: Path) -> None:

@@ -10,15 +10,18 @@ import msgspec
 from msgspec import Struct
 
 from ctxdoctor.diagnosis.document import Document, diagnosis_document
+from ctxdoctor.diagnosis.impact import event_of
 from ctxdoctor.model.diagnosis import Diagnosis
 from ctxdoctor.model.events import Route
 from ctxdoctor.model.figures import value_of
 from ctxdoctor.model.findings import Status
 from ctxdoctor.model.session import Role, Session
-from ctxdoctor.model.timeline import Blocked, Regime, Row, Timeline, is_failure
+from ctxdoctor.model.timeline import Regime, Row, Timeline, is_failure
 
 MEASURES = ("step_growth", "estimate_drift", "reply_length", "summary_length")
 SAMPLE_TYPE = "q"  # of an array, which holds a number in a quarter of the memory that a list takes
+
+Key = tuple[str, str]  # a session's harness and id
 
 
 class Part(Struct, frozen=True, array_like=True, gc=False):
@@ -84,6 +87,10 @@ class Digest(Part, frozen=True):
     packed_requests: bytes
 
     @property
+    def key(self) -> Key:
+        return self.harness, self.id
+
+    @property
     def standing(self) -> str:
         """The status, but never "fine" for a log that was not all understood or that holds nothing to judge."""
         if self.status != "fine":
@@ -108,10 +115,7 @@ def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) ->
     timeline = diagnosis.timeline
     header, facts = timeline.header, timeline.facts
     failures = list(filter(is_failure, timeline.moments))
-    times = [
-        (m.request if isinstance(m, Row) else m.block if isinstance(m, Blocked) else m.compaction).time
-        for m in failures
-    ]
+    times = [event_of(moment).time for moment in failures]
     return Digest(
         header.harness,
         valid(header.id),

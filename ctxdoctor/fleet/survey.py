@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ctxdoctor.diagnosis.budgets import check_keys
 from ctxdoctor.diagnosis.discovery import Found, deserves_mention, find_files, is_side_file, usual_places
 from ctxdoctor.fleet.cache import Cache, usual_file
-from ctxdoctor.fleet.digest import Digest
+from ctxdoctor.fleet.digest import Digest, Key
 from ctxdoctor.fleet.examine import Examined, Reading, Source, examine_all, unpack
 from ctxdoctor.fleet.filters import Filters
 from ctxdoctor.fleet.runner import Runner
@@ -67,7 +67,7 @@ class Survey(Struct, frozen=True):
         since = self.filters.since or 0
         recent = {found.path: found for found in files if found.problem or found.modified >= since}
         problems = {f.path: f.problem for f in recent.values() if f.problem and not is_side_file(f)}
-        fullest: dict[tuple[str, str], Entry] = {}
+        fullest: dict[Key, Entry] = {}
         consulted: set[bytes] = set()
         with closing(Cache(usual_file() if self.cached else None, self.reading)) as cache:
             for source, examined in self._examine([f for f in recent.values() if not f.problem], piped, cache):
@@ -75,7 +75,7 @@ class Survey(Struct, frozen=True):
                 if examined.problem and (source.content is not None or deserves_mention(recent[source.path])):
                     problems[source.path] = examined.problem
                 for digest in examined.digests:
-                    entry, key = Entry(self._trimmed(digest), source), (digest.harness, digest.id)
+                    entry, key = Entry(self._trimmed(digest), source), digest.key
                     fullest[key] = min(entry, fullest.get(key, entry), key=_fullest_first)
         entries = [fullest[key] for key in sorted(fullest)]
         overrides = self.reading.overrides
@@ -87,17 +87,10 @@ class Survey(Struct, frozen=True):
         return Fleet(wanted, sorted(skipped), len(wanted) < len(entries) or old)
 
     def _files(self) -> tuple[list[Found], list[Source]]:
-        pipes = [path for path in self.paths if str(path) == "-" or path.is_fifo()]
-        contents = {
-            "standard input" if str(path) == "-" else str(path): (
-                sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-            )
-            for path in dict.fromkeys(pipes)
-        }
+        pipes = [path for path in dict.fromkeys(self.paths) if str(path) == "-" or path.is_fifo()]
+        piped = list(map(_piped, pipes))
         paths = self.paths or usual_places(Machine.here(), self.reading.harness)
-        files = find_files(path for path in paths if path not in pipes)
-        piped = [Source(name, len(content), content) for name, content in contents.items()]
-        return list(files), piped
+        return list(find_files(path for path in paths if path not in pipes)), piped
 
     def _examine(self, files: list[Found], piped: list[Source], cache: Cache) -> Iterator[tuple[Source, Examined]]:
         changed = list(piped)
@@ -124,6 +117,11 @@ class Survey(Struct, frozen=True):
         document = digest.packed_document if self.with_documents else b""
         requests = digest.packed_requests if self.reading.with_requests else b""
         return replace(digest, packed_document=document, packed_requests=requests)
+
+
+def _piped(path: Path) -> Source:
+    name, content = ("standard input", sys.stdin.buffer.read()) if str(path) == "-" else (str(path), path.read_bytes())
+    return Source(name, len(content), content)
 
 
 def _is_side_file(found: Found, cached: Examined | None) -> bool:

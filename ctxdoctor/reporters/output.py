@@ -5,6 +5,14 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ctxdoctor.model.errors import UsageError
+from ctxdoctor.model.session import Session
+from ctxdoctor.reporters.privacy import config_paths
+
+
+def inputs_of(sessions: Iterable[Session]) -> set[Path]:
+    """The logs and configs that they were read from."""
+    paths = {path for s in sessions for path in (*(file.path for file in s.header.files), *config_paths(s))}
+    return {Path(path) for path in paths if os.path.exists(path)}  # noqa: PTH110 - a scrubbed log may name any path
 
 
 def check_free(paths: Iterable[Path], *, force: bool, inputs: Collection[Path] = ()) -> None:

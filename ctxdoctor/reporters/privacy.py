@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ctxdoctor.harnesses.registry import NAMES
-from ctxdoctor.model.session import Header, Session
+from ctxdoctor.model.session import Session
 
 HOME, PROJECT, FOLDER, FILE, SESSION = "~", "<project>", "<folder>", "<file>", "<session>"
 
@@ -46,6 +46,11 @@ def masked(path: str, log: str | None = None) -> str:
     return "/".join([root, own[0], *folders, _file_name(own[-1])])
 
 
+def masked_name(path: str) -> str:
+    """The file's name alone."""
+    return masked(path).rpartition("/")[2]
+
+
 def masked_in(text: str, paths: Iterable[str], log: str | None = None) -> str:
     """A sentence with each of these paths masked."""
     longest_first = sorted(filter(None, set(paths)), key=len, reverse=True)
@@ -60,9 +65,9 @@ def config_paths(session: Session) -> set[str]:
     return set(filter(None, files))
 
 
-def masked_id(header: Header) -> str:
+def masked_id(session_id: str, log: str) -> str:
     """A log that holds no id goes by the name of its file, which a user may have chosen."""
-    return SESSION if header.id in _names(header.path)[-1] and not _is_own(header.id) else header.id
+    return SESSION if session_id in _names(log)[-1] and not _is_own(session_id) else session_id
 
 
 def _names(path: str) -> list[str]:

@@ -1,36 +1,32 @@
-"""Sessions with nothing private left in them, and their lines in our own format (docs/formats.md)."""
+"""Sessions with nothing private left in them."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
 
-from msgspec import Struct
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from ctxdoctor.harnesses.registry import find_policy
-from ctxdoctor.harnesses.scrubbed.lines import FORMAT, HEADER_TYPE, OwnFile
+from ctxdoctor.harnesses.scrubbed.lines import OwnFile
 from ctxdoctor.harnesses.scrubbed.reader import id_from
 from ctxdoctor.model.events import NOWHERE, Declared, Event, Route, Setup, Where
 from ctxdoctor.model.figures import Setting, Settings, Value
 from ctxdoctor.model.session import Header, Session, SourceFile
 from ctxdoctor.replay.timeline import Overrides, settings_of
-from ctxdoctor.reporters.privacy import FOLDER, SESSION, masked, masked_id
+from ctxdoctor.reporters.own_format import json_lines
+from ctxdoctor.reporters.privacy import FOLDER, SESSION, masked, masked_id, masked_name
 
 TEXT, URL = "<text>", "<url>"
-LONGEST_NAME = 100
 _HARMLESS = re.compile(
     r"\s*-?\d{1,12}(\.\d{1,12})?\s*%?|true|false|on|off|yes|no|none|auto|minimal|low|medium|x?high|max|", re.IGNORECASE
 )
 _ABSOLUTE = re.compile(r"[/\\]|~[/\\]|[A-Za-z]:[/\\]")
 _UNREAD_FILE = re.compile(r"\A.+\.\w+(?= could not be read)")
-_JSON = json.JSONEncoder(separators=(",", ":"))  # in ASCII, so that no name can drive a terminal
 
 
 def scrub(sessions: Iterable[Session], overrides: Overrides) -> list[Session]:
     """Sessions that need no flag to be diagnosed as these are with `overrides`."""
     pairs = [(session.header, _without_secrets(session, overrides)) for session in sessions]
-    ids = [id_from(_lines(clean.events)) if _from_path(header, header.id) else header.id for header, clean in pairs]
+    ids = [id_from(json_lines(clean.events)) if _from_path(header, header.id) else header.id for header, clean in pairs]
     renamed = {(header.harness, header.id): new for (header, _), new in zip(pairs, ids, strict=True)}
     scrubbed = []
     for (header, clean), own in zip(pairs, ids, strict=True):
@@ -41,33 +37,13 @@ def scrub(sessions: Iterable[Session], overrides: Overrides) -> list[Session]:
     return scrubbed
 
 
-def encoded(session: Session) -> bytes:
-    opening = {"type": HEADER_TYPE, "format": FORMAT, "events": len(session.events), **_record(session.header)}
-    return _lines([opening, *session.events])
-
-
-def file_names(sessions: Iterable[Session]) -> list[str]:
-    """One each, also where the file system ignores case."""
-    taken: set[str] = set()
-    names = []
-    for session in sessions:
-        stem = re.sub(r"[^\w-]", "_", f"{session.header.harness}-{session.header.id}", flags=re.ASCII)[:LONGEST_NAME]
-        name, copy = stem, 1
-        while name.lower() in taken:
-            copy += 1
-            name = f"{stem}-{copy}"
-        taken.add(name.lower())
-        names.append(f"{name}.jsonl")
-    return names
-
-
 def _from_path(header: Header, session_id: str) -> bool:
     """Whether an id may be a name that the user gave to a file or a folder. One in our own format never is."""
     if isinstance(header.files[0], OwnFile):
         return False
     if "/" in session_id or "\\" in session_id:
         return True
-    return session_id in header.path and masked_id(Header("", session_id, files=(SourceFile(session_id),))) == SESSION
+    return session_id in header.path and masked_id(session_id, session_id) == SESSION
 
 
 def _without_secrets(session: Session, overrides: Overrides) -> Session:
@@ -78,7 +54,9 @@ def _without_secrets(session: Session, overrides: Overrides) -> Session:
         and not any(e.where.number and not e.where.file for e in events)
     ):
         files, events = files[1:], tuple(map(_one_file_back, events))
-    problems = (_UNREAD_FILE.sub(lambda name: _bare_name(name[0]), problem) for problem in header.damage.problems)
+    problems = (
+        _UNREAD_FILE.sub(lambda name: masked_name(f"{FOLDER}/{name[0]}"), problem) for problem in header.damage.problems
+    )
     return Session(
         replace(
             header,
@@ -93,10 +71,6 @@ def _without_secrets(session: Session, overrides: Overrides) -> Session:
 def _one_file_back(event: Event) -> Event:
     """Undoes the reader's step of putting the scrubbed file ahead of the log's own."""
     return event if event.where == NOWHERE else replace(event, where=Where(event.where.number, event.where.file - 1))
-
-
-def _bare_name(name: str) -> str:
-    return masked(f"{FOLDER}/{name}").rpartition("/")[2]
 
 
 def _setup(setup: Setup, overrides: Overrides, log: str) -> Setup:
@@ -156,29 +130,3 @@ def _name(name: str) -> str:
     if "://" in name:
         return URL
     return f"{FOLDER}/" + re.split(r"[/\\]", name.rstrip("/\\"))[-1] if _ABSOLUTE.match(name) else name
-
-
-def _lines(records: Iterable[object]) -> bytes:
-    return "".join(f"{_JSON.encode(_plain(record))}\n" for record in records).encode()
-
-
-def _plain(node: object) -> object:
-    """Equal values give equal bytes. msgspec leaves a default out only if it is the very same object."""
-    if isinstance(node, Struct):
-        return _record(node)
-    if isinstance(node, dict):
-        return {key: _plain(value) for key, value in node.items()}
-    if isinstance(node, tuple):
-        return list(map(_plain, node))
-    return int(node) if isinstance(node, float) and node.is_integer() else node
-
-
-def _record(node: Struct) -> dict[str, object]:
-    tag, defaults = node.__struct_config__.tag, _defaults(type(node))
-    given = {name: _plain(value) for name, default in defaults if (value := getattr(node, name)) != default}
-    return {"type": tag, **given} if tag else given
-
-
-@cache
-def _defaults(kind: type[Struct]) -> list[tuple[str, object]]:
-    return [(f.name, f.default_factory() if callable(f.default_factory) else f.default) for f in fields(kind)]

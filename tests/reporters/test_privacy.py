@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxdoctor.model.session import Header, SourceFile
 from ctxdoctor.reporters.privacy import masked, masked_id, masked_in
 
 ID = "1234abcd-0000-4000-8000-00000000cafe"
@@ -56,5 +55,5 @@ def test_paths_are_masked_inside_a_sentence():
 
 
 def test_an_id_that_is_only_the_file_s_name_is_masked():
-    assert masked_id(Header("codewhale", "acme", files=(SourceFile("/x/acme.jsonl"),))) == "<session>"
-    assert masked_id(Header("claude-code", ID, files=(SourceFile(LOG),))) == ID
+    assert masked_id("acme", "/x/acme.jsonl") == "<session>"
+    assert masked_id(ID, LOG) == ID

@@ -16,7 +16,7 @@ class Opener:
 
     def __init__(self, fleet: Fleet, paths: Sequence[Path] = ()) -> None:
         self._ids = sorted({entry.digest.id for entry in fleet.entries})
-        self._files = {(entry.digest.harness, entry.digest.id): entry.source.path for entry in fleet.entries}
+        self._files = {entry.digest.key: entry.source.path for entry in fleet.entries}
         self._paths = paths
 
     def short(self, session_id: str) -> str:

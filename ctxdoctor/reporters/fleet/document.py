@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
 from ctxdoctor.diagnosis.document import SCHEMA, Document
 from ctxdoctor.fleet.survey import Skipped
@@ -13,5 +14,5 @@ def json_pieces(sessions: Iterable[Document], skipped: Iterable[Skipped], **othe
     yield f'{{\n  "schema": {SCHEMA},\n  "sessions": ['
     for place, session in enumerate(sessions):
         yield "," * bool(place) + f"\n{as_json(session)}".replace("\n", "\n    ")
-    rest = {"skipped": [{"path": file.path, "reason": file.reason} for file in skipped], **to_builtins(others)}
+    rest = {"skipped": list(map(asdict, skipped)), **to_builtins(others)}
     yield f"\n  ],{as_json(rest).removeprefix('{')}\n"

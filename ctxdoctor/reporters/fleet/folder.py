@@ -6,6 +6,7 @@ from typing import Literal
 
 import polars as pl
 
+from ctxdoctor.fleet.digest import Key
 from ctxdoctor.fleet.summary import Summary
 from ctxdoctor.fleet.survey import Fleet, Skipped, Survey
 from ctxdoctor.fleet.tables import findings_table, requests_table, sessions_table
@@ -50,9 +51,9 @@ def folder_files(survey: Survey, fleet: Fleet, summary: Summary, tables: TableFo
     return {**files, "index.md": index.markdown().encode()}
 
 
-def _shareable(frame: pl.DataFrame, fleet: Fleet, ids: dict[tuple[str, str], str]) -> pl.DataFrame:
+def _shareable(frame: pl.DataFrame, fleet: Fleet, ids: dict[Key, str]) -> pl.DataFrame:
     if "fix" in frame.columns:
-        digests = {(digest.harness, digest.id): digest for digest in fleet.digests}
+        digests = {digest.key: digest for digest in fleet.digests}
         rows = frame.select("fix", "harness", "session_id").iter_rows()
         fixes = [masked_fix(fix, digests[harness, own]) for fix, harness, own in rows]
         frame = frame.with_columns(pl.Series("fix", fixes, pl.String))

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from ctxdoctor.diagnosis.diagnose import diagnose
 from ctxdoctor.diagnosis.reading import read_log
+from ctxdoctor.fleet.digest import Key
 from ctxdoctor.fleet.examine import Reading, Source
 from ctxdoctor.fleet.runner import BATCH, Runner
 from ctxdoctor.fleet.survey import Entry
 from ctxdoctor.model.errors import UnreadableError
-from ctxdoctor.reporters.report import ReportOptions, report_files
+from ctxdoctor.reporters.report import report_files
 
-Key = tuple[str, str]  # harness and id
 Files = dict[str, bytes]
 
 REPORT_COST = 10 * BATCH  # drawing the charts takes as long as reading this many bytes
@@ -26,7 +26,7 @@ REPORT_COST = 10 * BATCH  # drawing the charts takes as long as reading this man
 def incident_reports(failed: Sequence[Entry], reading: Reading, runner: Runner) -> Iterator[tuple[Key, Files]]:
     wanted: dict[Source, set[Key]] = defaultdict(set)
     for entry in failed:
-        wanted[entry.source].add((entry.digest.harness, entry.digest.id))
+        wanted[entry.source].add(entry.digest.key)
     sources = [replace(source, size=source.size + REPORT_COST * len(keys)) for source, keys in wanted.items()]
     job = partial(_draw_all, reading, {source.path: keys for source, keys in wanted.items()})
     for _, reports in runner.run(job, sources):
@@ -42,7 +42,7 @@ def _draw(source: Source, wanted: set[Key], reading: Reading) -> Iterator[tuple[
     with suppress(UnreadableError), source.open() as log:  # it may have been deleted since
         for session in read_log(log, reading.harness):
             if (key := (session.header.harness, session.header.id)) in wanted:
-                yield key, report_files(session, diagnose(session, reading.overrides), ReportOptions())
+                yield key, report_files(session, diagnose(session, reading.overrides))
 
 
 def folder_of(key: Key, shown_id: str) -> str:

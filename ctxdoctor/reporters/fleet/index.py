@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ctxdoctor.diagnosis.document import iso
-from ctxdoctor.fleet.digest import Digest
+from ctxdoctor.fleet.digest import Digest, Key
 from ctxdoctor.fleet.routes import LEAST_N, RouteSummary
 from ctxdoctor.fleet.summary import Summary
 from ctxdoctor.fleet.survey import Skipped
@@ -15,7 +15,6 @@ from ctxdoctor.reporters.fleet import phrases
 from ctxdoctor.reporters.report.markdown import escaped, fenced
 from ctxdoctor.version import __version__
 
-Key = tuple[str, str]  # harness and id
 SPREADS = (
     "Sizes are in tokens. Step growth is from one counted prompt to the next. Estimate drift is the provider's count "
     "less the harness's own. A dash means that n is too small: "
@@ -90,8 +89,7 @@ class Index(Struct, frozen=True):
     def _failed(self) -> str:
         rows = [
             (
-                self._session(digest.harness, digest.id)
-                + " (its report failed)" * ((digest.harness, digest.id) not in self.reports),
+                self._session(digest.harness, digest.id) + " (its report failed)" * (digest.key not in self.reports),
                 phrases.day(iso(digest.ended)),
                 *map(escaped, (digest.harness, str(digest.route))),
                 digest.cause.code if digest.cause else None,

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from rich.cells import cell_len, set_cell_size
 
 from ctxdoctor.diagnosis.document import Document, iso
+from ctxdoctor.fleet.digest import Key
 from ctxdoctor.fleet.survey import Entry
 from ctxdoctor.reporters.fleet.commands import Opener
 from ctxdoctor.reporters.text import WIDTH, plain, project
@@ -20,8 +21,8 @@ STANDINGS = {"partly-read": "damaged"}
 def in_order(entries: Sequence[Entry]) -> Iterator[tuple[Entry, bool]]:
     """Each session, and whether it stands under its parent."""
     newest = sorted(entries, key=lambda entry: -(entry.digest.ended or entry.digest.started or 0))
-    known = {(entry.digest.harness, entry.digest.id) for entry in entries}
-    children: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    known = {entry.digest.key for entry in entries}
+    children: dict[Key, list[Entry]] = defaultdict(list)
     roots, nested = [], []
     for entry in newest:
         parent = entry.digest.harness, entry.digest.parent or ""
@@ -38,7 +39,7 @@ def in_order(entries: Sequence[Entry]) -> Iterator[tuple[Entry, bool]]:
             if id(entry) not in listed:
                 listed.add(id(entry))
                 yield entry, entry is not root
-                pending += reversed(children[entry.digest.harness, entry.digest.id])
+                pending += reversed(children[entry.digest.key])
 
 
 def list_record(entry: Entry) -> Document:

@@ -2,10 +2,9 @@
 
 from msgspec.structs import replace
 
-from ctxdoctor.fleet.digest import Digest
+from ctxdoctor.fleet.digest import Digest, Key
 from ctxdoctor.fleet.summary import Summary, summarise
 from ctxdoctor.fleet.survey import Entry, Fleet
-from ctxdoctor.model.session import Header, SourceFile
 from ctxdoctor.reporters.privacy import SESSION, masked_id, masked_in
 
 
@@ -17,13 +16,12 @@ def masked_fix(fix: str | None, digest: Digest) -> str | None:
     return fix and masked_in(fix, digest.configs, digest.path)
 
 
-def shown_ids(entries: list[Entry]) -> dict[tuple[str, str], str]:
-    """By harness and id. A masked id is numbered, so that the tables still join."""
+def shown_ids(entries: list[Entry]) -> dict[Key, str]:
+    """A masked id is numbered, so that the tables still join."""
     ids = {}
     for number, entry in enumerate(entries, 1):
-        harness, own = entry.digest.harness, entry.digest.id
-        shown = masked_id(Header(harness, own, files=(SourceFile(entry.digest.path),)))
-        ids[harness, own] = f"{shown}-{number}" if shown == SESSION else shown
+        shown = masked_id(entry.digest.id, entry.digest.path)
+        ids[entry.digest.key] = f"{shown}-{number}" if shown == SESSION else shown
     return ids
 
 

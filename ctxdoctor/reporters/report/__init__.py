@@ -12,7 +12,7 @@ from ctxdoctor.reporters.report.options import ReportOptions
 from ctxdoctor.reporters.report.outline import prepare
 from ctxdoctor.reporters.text import plain
 
-__all__ = ["ReportOptions", "escaped", "report_files"]
+__all__ = ["ReportOptions", "report_files"]
 
 USUAL = ReportOptions()
 MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}

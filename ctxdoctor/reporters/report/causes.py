@@ -30,7 +30,7 @@ def subagents(children: Sequence[Diagnosis]) -> list[Block]:
     lines = [
         line(
             "Subagent ",
-            code(masked_id(child.timeline.header)),
+            code(masked_id(child.timeline.header.id, child.timeline.header.path)),
             f" {child.status.replace('at-risk', 'is at risk')}. {child.verdict}",
         )
         for child in troubled[:MOST_SUBAGENTS]

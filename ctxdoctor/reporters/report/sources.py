@@ -10,7 +10,7 @@ from ctxdoctor.model.session import Header
 from ctxdoctor.model.timeline import Timeline
 from ctxdoctor.model.wording import counted, listed, sentences
 from ctxdoctor.reporters.phrases import what_was_read
-from ctxdoctor.reporters.privacy import SESSION, masked, masked_id
+from ctxdoctor.reporters.privacy import SESSION, masked, masked_id, masked_name
 from ctxdoctor.reporters.report.blocks import Block, Cell, Listing, Quote, Span, bullets, code, line, paragraph, table
 from ctxdoctor.reporters.report.options import ReportOptions
 from ctxdoctor.reporters.report.wording import dated
@@ -26,7 +26,7 @@ def place(where: Where, header: Header) -> str:
     if not where.number or not 0 <= where.file < len(header.files):
         return ""
     file = header.files[where.file]
-    name = "" if file.path == header.path else masked(file.path).rpartition("/")[2]
+    name = "" if file.path == header.path else masked_name(file.path)
     return sentences(name, file.table, f"{'row' if file.table else 'line'} {where.number}")
 
 
@@ -60,9 +60,8 @@ def excerpts(diagnosis: Diagnosis, options: ReportOptions) -> list[Block]:
     for where in dict.fromkeys(finding.evidence[0] for finding in diagnosis.findings):
         if quotes.get(where):
             blocks += [*paragraph(f"From {place(where, header)}:"), Quote((Span(quotes[where]),))]
-    return [*paragraph("These excerpts are the log's own text. Read them before you share this."), *blocks] * bool(
-        blocks
-    )
+    caution = paragraph("These excerpts are the log's own text. Read them before you share this.")
+    return [*caution, *blocks] if blocks else []
 
 
 def unknowns(timeline: Timeline) -> list[Block]:
@@ -86,7 +85,7 @@ def reproduce(timeline: Timeline, options: ReportOptions) -> list[Block]:
     facts = [
         line(f"Harness: {policy.title} {version}, read by the rules ", code(policy.id)),
         line(f"Model: {_routes(timeline) or 'not logged'}"),
-        line(f"{role}: ", code(masked_id(header)), f", {when}" * bool(when)),
+        line(f"{role}: ", code(masked_id(header.id, header.path)), f", {when}" * bool(when)),
     ]
     hint = f"Written by ctxdoctor {__version__}. If the log is not in its usual place, give its path for the id."
     return [*bullets(facts), Listing(_command(header, options), "sh"), *paragraph(hint)]
@@ -119,7 +118,7 @@ def _routes(timeline: Timeline) -> str:
 
 def _command(header: Header, options: ReportOptions) -> str:
     """By id, which unlike the path is the same wherever the log lies, and names no folder."""
-    usual, name = ReportOptions(), masked_id(header)
+    usual, name = ReportOptions(), masked_id(header.id, header.path)
     words = ["ctxdoctor", "report", "LOG" if name == SESSION or name.startswith("-") else name, *options.flags]
     words += ["--format", options.style] * (options.style != usual.style)
     words += ["--charts", options.charts] * (options.charts != usual.charts)

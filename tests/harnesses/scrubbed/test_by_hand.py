@@ -18,8 +18,9 @@ from ctxdoctor.model import events
 from ctxdoctor.model.errors import UnreadableError
 from ctxdoctor.model.events import HistoryEdit, Item, Size, Where
 from ctxdoctor.model.figures import COMMON_KEYS
+from ctxdoctor.reporters.own_format import encoded
 from ctxdoctor.reporters.screen import screen
-from ctxdoctor.reporters.scrubbed import encoded, scrub
+from ctxdoctor.reporters.scrubbed import scrub
 from ctxdoctor.reporters.serial import as_json
 
 HEADER = {"type": "ctxdoctor", "format": 1}
