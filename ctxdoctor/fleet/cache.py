@@ -87,7 +87,7 @@ class Cache:
         with self._guarded():
             if self._file:
                 self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
-                self._connection = sqlite3.connect(self._file, WAIT, isolation_level="IMMEDIATE")
+                self._connection = sqlite3.connect(self._file, timeout=WAIT, isolation_level="IMMEDIATE")
                 self._connection.executescript(_SCHEMA)
 
     @contextmanager
