@@ -175,9 +175,12 @@ def _check_default_window(stretch: Stretch, state: Reconciled) -> None:
     above = [
         s for s in stretch.sent() if s.request.usage and s.request.usage.prompt > window.value and not s.count.spike
     ]
+    if not above:
+        return
     reacted = any(sent.request.called_overflow for sent in above) or any(
         tried.compaction.reason != "manual" and (tried.prompt or 0) > window.value for tried in stretch.tried()
     )
-    if above and not reacted and (policy.limits.trigger is None or policy.version not in policy.checked):
+    doubtful = policy.limits.trigger is None or policy.version not in policy.checked or any(late(stretch, policy))
+    if doubtful and not reacted:
         state.drop(WINDOW, Settings(policy.settings.values, frozenset({WINDOW, TRIGGER})))
         state.notes.append(f"Prompts passed the default window of {window.value:,} unhindered, so it is not used.")
