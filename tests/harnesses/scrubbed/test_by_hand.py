@@ -22,6 +22,7 @@ from ctxdoctor.reporters.own_format import encoded
 from ctxdoctor.reporters.screen import screen
 from ctxdoctor.reporters.scrubbed import scrub
 from ctxdoctor.reporters.serial import as_json
+from tests.reading import of
 
 HEADER = {"type": "ctxdoctor", "format": 1}
 FILES = {"files": [{"path": "<folder>/<file>.jsonl"}]}
@@ -46,10 +47,6 @@ def item(kind, size=40, **fields):
     return {"type": "item", "kind": kind, "size": size, **fields}
 
 
-def of(kind, found):
-    return [event for event in found.events if isinstance(event, kind)]
-
-
 def test_the_generic_policy_assumes_no_limit():
     budget = diagnosis_document(diagnose(session(request(900_000))))["budget"]
     assert [budget[key] for key in ("window", "reserve", "trigger", "auto_compaction")] == [None] * 4
@@ -67,30 +64,30 @@ def test_an_unknown_policy_is_reported_and_replaced():
 
 @pytest.mark.parametrize(("error", "status"), [(TOO_LONG, None), ({"text": TOO_LONG, "status": 400}, 400)])
 def test_an_error_in_words_is_decoded(error, status):
-    (refused,) = of(events.Request, session({"type": "request", "error": error}))
+    (refused,) = of(session({"type": "request", "error": error}), events.Request)
     assert (refused.refused, refused.where, refused.error.status) == (True, Where(2), status)
     assert (refused.error.prompt, refused.error.window) == (210_000, 200_000)
 
 
 def test_a_compaction_with_an_error_has_failed():
-    (compaction,) = of(events.Compaction, session({"type": "compaction", "error": TOO_LONG}))
+    (compaction,) = of(session({"type": "compaction", "error": TOO_LONG}), events.Compaction)
     assert compaction.failure == "too-long"
 
 
 def test_ids_turns_and_sizes_are_filled_in():
     sizes = (item("system", {"tokens": 10}), item("user", 7), item("user", {"bytes": 9}))
     found = session(*sizes, request(50), item("assistant"), item("user"), request(90))
-    assert [(i.id, i.turn) for i in of(Item, found)] == [(0, 0), (1, 1), (2, 1), (3, 1), (4, 2)]
-    assert [i.size for i in of(Item, found)[:3]] == [Size(40, 40, 10), Size(7, 7), Size(9, 9)]
-    assert [r.turn for r in of(events.Request, found)] == [1, 2]
+    assert [(i.id, i.turn) for i in of(found, Item)] == [(0, 0), (1, 1), (2, 1), (3, 1), (4, 2)]
+    assert [i.size for i in of(found, Item)[:3]] == [Size(40, 40, 10), Size(7, 7), Size(9, 9)]
+    assert [r.turn for r in of(found, events.Request)] == [1, 2]
     assert not found.header.damage.lost
 
 
 def test_a_compaction_without_an_edit_clears_the_history():
     before = (item("system"), item("user", pinned=True), request(50), item("assistant"), {"type": "compaction"})
-    assert [edit.live for edit in of(HistoryEdit, session(*before, item("summary"), request(40)))] == [(0, 1)]
+    assert [edit.live for edit in of(session(*before, item("summary"), request(40)), HistoryEdit)] == [(0, 1)]
     own = {"type": "edit", "reason": "compaction", "live": [2]}
-    assert [edit.live for edit in of(HistoryEdit, session(*before, own, request(40)))] == [(2,)]
+    assert [edit.live for edit in of(session(*before, own, request(40)), HistoryEdit)] == [(2,)]
 
 
 def test_times_give_the_span():
@@ -100,8 +97,8 @@ def test_times_give_the_span():
 
 def test_repeated_and_dangling_ids_are_damage():
     found = session(item("user", id=5), item("user", id=5), {"type": "edit", "reason": "prune", "dropped": [5, 77]})
-    assert [i.id for i in of(Item, found)] == [5, 0]
-    assert (of(HistoryEdit, found)[0].dropped, found.header.damage.bad_fields) == ((0,), 2)
+    assert [i.id for i in of(found, Item)] == [5, 0]
+    assert (of(found, HistoryEdit)[0].dropped, found.header.damage.bad_fields) == ((0,), 2)
 
 
 @pytest.mark.parametrize("prompt", [-5, 10**13, 10**30, 1.5, "many"])
@@ -119,7 +116,7 @@ def test_a_mistyped_field_is_not_passed_over():
 
 def test_a_place_in_no_file_becomes_the_line_itself():
     found = session(request(5, where={"number": 40}), request(6, where={"number": 41, "file": 3}), **FILES)
-    assert [r.where for r in of(events.Request, found)] == [Where(40, 1), Where(3, 0)]
+    assert [r.where for r in of(found, events.Request)] == [Where(40, 1), Where(3, 0)]
 
 
 def test_excerpts_never_open_a_file_that_the_header_names(tmp_path):
