@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ctxdoctor.cli.command import warn
 from ctxdoctor.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -126,3 +127,11 @@ class Target:
         if overrides.settings and not overrides.policy:
             check_keys(overrides.settings, choice.session.policies)
         return choice
+
+
+def say_which(choice: "Choice") -> None:
+    """For a command whose output does not itself say why this session was taken."""
+    from ctxdoctor.reporters.text import short_id
+
+    if choice.reason:
+        warn(f"took {short_id(choice.session.header.id)}, {choice.reason}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ctxdoctor.cli.command import show, warn
-from ctxdoctor.cli.options import Applied, Target, assignments
+from ctxdoctor.cli.options import Applied, Target, assignments, say_which
 
 if TYPE_CHECKING:
     from ctxdoctor.diagnosis.document import Document
@@ -47,13 +47,11 @@ def run(
     from ctxdoctor.replay.steps import script_of
     from ctxdoctor.replay.whatif import what_if
     from ctxdoctor.reporters.requests import request_record
-    from ctxdoctor.reporters.text import short_id
 
     overrides, tried = applied.overrides(), assignments(changes, "--try")
     choice = target.choose(overrides)
     timeline = timeline_of(choice.session, overrides)
-    if choice.reason:
-        warn(f"took {short_id(timeline.header.id)}, {choice.reason}")
+    say_which(choice)
     actual = [request_record(row) for row in timeline.rows]
     if policies or tried:
         check_policies(policies or ())

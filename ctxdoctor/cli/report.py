@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from ctxdoctor.cli.command import show, warn
-from ctxdoctor.cli.options import Applied, Excerpts, Target
+from ctxdoctor.cli.command import show
+from ctxdoctor.cli.options import Applied, Excerpts, Target, say_which
 from ctxdoctor.model.errors import UsageError
 
 
@@ -32,7 +32,7 @@ def run(
     from ctxdoctor.diagnosis.diagnose import diagnose
     from ctxdoctor.reporters.output import inputs_of, write_files
     from ctxdoctor.reporters.report import ReportOptions, report_files
-    from ctxdoctor.reporters.text import plain, short_id
+    from ctxdoctor.reporters.text import plain
 
     suffix = "" if output.is_dir() else output.suffix.lower()
     one_file = suffix in (".html", ".htm")
@@ -41,8 +41,7 @@ def run(
     overrides = applied.overrides()
     choice = target.choose(overrides)
     session = choice.session
-    if choice.reason:
-        warn(f"took {short_id(session.header.id)}, {choice.reason}")
+    say_which(choice)
     style = style or ("html" if one_file else "markdown")
     options = ReportOptions(charts, style, excerpts, tuple(map(diagnose, choice.subagents)), _flags(applied))
     files = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctxdoctor.cli.command import warn
-from ctxdoctor.cli.options import Applied, Target
+from ctxdoctor.cli.options import Applied, Target, say_which
 from ctxdoctor.model.errors import UnreadableError, UsageError
 
 if TYPE_CHECKING:
@@ -68,7 +68,6 @@ def run(
 def _sessions(target: Target, overrides: "Overrides", output: str) -> "tuple[list[Session], bool]":
     """What to write, and whether into a folder. A new name with no telling suffix is a folder if it needs to be."""
     from ctxdoctor.model.wording import counted
-    from ctxdoctor.reporters.text import short_id
 
     source = target.target or ""
     to_folder = output != STANDARD_STREAM and (output.endswith(("/", os.sep)) or os.path.isdir(output))  # noqa: PTH112
@@ -78,8 +77,7 @@ def _sessions(target: Target, overrides: "Overrides", output: str) -> "tuple[lis
         if len(sessions) > 1 or not (to_folder and Path(source).is_file()):  # or its subagents may lie beside it
             return sessions, to_folder or len(sessions) > 1 or Path(source).is_dir()
     choice = target.choose(overrides)
-    if choice.reason:
-        warn(f"took {short_id(choice.session.header.id)}, {choice.reason}")
+    say_which(choice)
     if to_folder:
         return [choice.session, *choice.subagents], True
     if choice.subagents:

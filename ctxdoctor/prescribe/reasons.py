@@ -57,7 +57,9 @@ def _fault(trial: Trial, root: Finding) -> Fault:
     if root.code == "wrong-window" and window and window.source != "config" and not trial.search.knob("window"):
         return "harness"
     chosen = any(knob.role == "trigger" and knob.key in policy.settings for knob in policy.knobs(trial.regime.setup))
+    own_limit = trial.search.knob("summary")  # and with none, a summary has the reply's, from the config
     cut_off = any(attempt.compaction.failure == "cut-off" for attempt in trial.timeline.attempts)
+    cut_off = cut_off and (own_limit is None or own_limit.key in policy.settings)
     if root.code == "truncated-reply":
         return "task"
     return "config" if root.code in CONFIG_FAULTS or chosen or cut_off else "harness"

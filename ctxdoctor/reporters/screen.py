@@ -187,7 +187,7 @@ def _footer(diagnosis: Diagnosis, reason: str | None) -> list[str]:
     timeline = diagnosis.timeline
     lines = wrap(sentences(*diagnosis.asides, *timeline.notes, timeline.version_caveat))
     half_blind = timeline.attempts and timeline.focus.policy.hides_refusals and not timeline.focus.budget.trigger
-    if half_blind or not any(row.counted for row in timeline.rows):
+    if half_blind or not timeline.sized or not any(row.counted for row in timeline.rows):
         lines += wrap(sentences(*timeline.header.blind_spots))
     lines += wrap(
         sentences(filled_by(timeline.contents) if timeline.contents else None, what_was_read(timeline.header.damage))

@@ -182,3 +182,7 @@ def test_a_fault_of_our_own_is_exit_4(monkeypatch):
     result = run("diagnose", STORY)
     assert result.exit_code == 4
     assert "ZeroDivisionError" in result.stderr
+
+
+def test_a_log_with_no_text_says_what_it_cannot_show():
+    assert "leaves no row" in " ".join(run("diagnose", LOGS / "openviking-late-compaction").stdout.split())
