@@ -29,9 +29,9 @@ class Config:
                 self._text = source.read(MAX_CONFIG).decode(errors="replace")
                 self._data = parse(self._text, syntax)
             except UnreadableError as error:
-                log.tally.problem(f"the limits in {path.name} are unknown: {error}")
+                log.tally.problem(f"{path.name} could not be read, so its limits are unknown: {error}")
             except RecursionError:
-                log.tally.problem(f"the limits in {path.name} are unknown: {_TOO_DEEP}")
+                log.tally.problem(f"{path.name} could not be read, so its limits are unknown: {_TOO_DEEP}")
             except (OSError, ValueError):
                 log.tally.problem(f"{path.name} could not be read as {syntax.upper()}, so its limits are unknown")
 

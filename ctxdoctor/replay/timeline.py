@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxdoctor.model.events import Block, Event, Request, Route, Setup
-from ctxdoctor.model.figures import Figure, Setting, Settings, Value
+from ctxdoctor.model.figures import Figure, Settings, Value
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Attempt, Blocked, Contents, Moment, Outcome, Pins, Regime, Row, Timeline
@@ -27,8 +27,7 @@ class Overrides(Struct, frozen=True):
 
 
 def settings_of(setup: Setup, flags: Mapping[str, Value]) -> Settings:
-    logged = {key: Setting(value, "log") for key, value in setup.logged.items()}
-    return Settings({**setup.config, **logged}).changed(flags)
+    return Settings(setup.config).changed(setup.logged, "log").changed(flags)
 
 
 def _without_placeholders(session: Session) -> Session:

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxdoctor.harnesses.registry import NAMES
-from ctxdoctor.model.session import Session
+from ctxdoctor.model.session import Damage, Session
 
 HOME, PROJECT, FOLDER, FILE, SESSION = "~", "<project>", "<folder>", "<file>", "<session>"
 
@@ -23,6 +25,7 @@ _HOLD_PROJECTS = ("projects", "tmp")  # each of their folders is named after a p
 _SUFFIXES = re.compile(r"(?:\.(?:jsonl?|jsonc|ya?ml|toml|conf|log|record|db|sqlite3?|zstd?|gz))*\Z")
 _ID = re.compile(r"(?:ses|msg|prt)_[0-9a-f]{4}[0-9A-Za-z]+")
 _DIGITS = re.compile(r"v?[0-9a-fTZ]+")
+_UNREAD_FILE = re.compile(r"\A.+\.\w+(?= could not be read)")
 _IN_WORDS = re.compile(r"standard input|(?:the|your) [^/\\]*(?:\(.*\)|profile)")  # a place that is no file
 
 
@@ -49,6 +52,12 @@ def masked(path: str, log: str | None = None) -> str:
 def masked_name(path: str) -> str:
     """The file's name alone."""
     return masked(path).rpartition("/")[2]
+
+
+def masked_damage(damage: Damage) -> Damage:
+    """A problem opens with the name of the file that could not be read, which may be a project's."""
+    problems = (_UNREAD_FILE.sub(lambda name: masked_name(f"{FOLDER}/{name[0]}"), text) for text in damage.problems)
+    return replace(damage, problems=tuple(problems))
 
 
 def masked_in(text: str, paths: Iterable[str], log: str | None = None) -> str:

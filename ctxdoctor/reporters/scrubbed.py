@@ -13,14 +13,13 @@ from ctxdoctor.model.figures import Setting, Settings, Value
 from ctxdoctor.model.session import Header, Session, SourceFile
 from ctxdoctor.replay.timeline import Overrides, settings_of
 from ctxdoctor.reporters.own_format import json_lines
-from ctxdoctor.reporters.privacy import FOLDER, SESSION, masked, masked_id, masked_name
+from ctxdoctor.reporters.privacy import FOLDER, SESSION, masked, masked_damage, masked_id
 
 TEXT, URL = "<text>", "<url>"
 _HARMLESS = re.compile(
     r"\s*-?\d{1,12}(\.\d{1,12})?\s*%?|true|false|on|off|yes|no|none|auto|minimal|low|medium|x?high|max|", re.IGNORECASE
 )
 _ABSOLUTE = re.compile(r"[/\\]|~[/\\]|[A-Za-z]:[/\\]")
-_UNREAD_FILE = re.compile(r"\A.+\.\w+(?= could not be read)")
 
 
 def scrub(sessions: Iterable[Session], overrides: Overrides) -> list[Session]:
@@ -54,15 +53,12 @@ def _without_secrets(session: Session, overrides: Overrides) -> Session:
         and not any(e.where.number and not e.where.file for e in events)
     ):
         files, events = files[1:], tuple(map(_one_file_back, events))
-    problems = (
-        _UNREAD_FILE.sub(lambda name: masked_name(f"{FOLDER}/{name[0]}"), problem) for problem in header.damage.problems
-    )
     return Session(
         replace(
             header,
             folder=None,
             files=tuple(SourceFile(masked(file.path), file.table) for file in files),
-            damage=replace(header.damage, problems=tuple(problems)),
+            damage=masked_damage(header.damage),
         ),
         tuple(_setup(event, overrides, header.path) if isinstance(event, Setup) else event for event in events),
     )

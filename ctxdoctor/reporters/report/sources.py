@@ -10,7 +10,7 @@ from ctxdoctor.model.session import Header
 from ctxdoctor.model.timeline import Timeline
 from ctxdoctor.model.wording import counted, listed, sentences
 from ctxdoctor.reporters.phrases import what_was_read
-from ctxdoctor.reporters.privacy import SESSION, masked, masked_id, masked_name
+from ctxdoctor.reporters.privacy import SESSION, masked, masked_damage, masked_id, masked_name
 from ctxdoctor.reporters.report.blocks import Block, Cell, Listing, Quote, Span, bullets, code, line, paragraph, table
 from ctxdoctor.reporters.report.options import ReportOptions
 from ctxdoctor.reporters.report.wording import dated
@@ -37,7 +37,7 @@ def evidence(diagnosis: Diagnosis) -> list[Block]:
         for finding in diagnosis.findings
     ]
     return [
-        *paragraph("The log is ", code(masked(header.path)), f". {what_was_read(header.damage)}"),
+        *paragraph("The log is ", code(masked(header.path)), f". {what_was_read(masked_damage(header.damage))}"),
         *table(["Finding", "Severity", "Certainty", "Count", "Where"], rows, ("Count",)),
     ]
 
@@ -68,7 +68,7 @@ def unknowns(timeline: Timeline) -> list[Block]:
     header = timeline.header
     guessed = sum(bool(row.prompt) and not row.counted for row in timeline.rows)
     gaps = [
-        what_was_read(header.damage) if header.damage.lost else None,
+        what_was_read(masked_damage(header.damage)) if header.damage.lost else None,
         *header.blind_spots,
         f"The log has no count for {counted(guessed, 'prompt')}; an estimate stands in." if guessed else None,
         *timeline.notes,
@@ -102,7 +102,7 @@ def in_brief(diagnosis: Diagnosis, options: ReportOptions) -> list[Block]:
     ]
     words = sentences(
         f"{', '.join(part for part in who if part)}.",
-        what_was_read(header.damage),
+        what_was_read(masked_damage(header.damage)),
         *(header.blind_spots if not any(row.counted for row in timeline.rows) else ()),
         *timeline.notes,
         timeline.version_caveat,
