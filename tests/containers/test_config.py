@@ -50,4 +50,6 @@ def test_nesting_up_to_the_limit_is_read(home, syntax):
 def test_a_merge_may_not_grow_a_table_without_end(home, monkeypatch):
     monkeypatch.setattr(config, "MAX_MERGED_KEYS", 3)
     _, problems = read(home, "a: &a {k: 1, l: 1}\nb: &b {m: 1, n: 1}\nc: {<<: [*a, *b]}", "yaml")
-    assert problems == ["the limits in config are unknown: one of its tables grows past the limit of 3 keys"]
+    assert problems == [
+        "config could not be read, so its limits are unknown: one of its tables grows past the limit of 3 keys"
+    ]
