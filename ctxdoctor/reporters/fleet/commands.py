@@ -4,7 +4,6 @@ import re
 import shlex
 from bisect import bisect_left
 from collections.abc import Sequence
-from os.path import commonprefix
 from pathlib import Path
 
 from ctxdoctor.fleet.survey import Fleet
@@ -23,8 +22,8 @@ class Opener:
         """As much of an id as tells it from every other."""
         place = bisect_left(self._ids, session_id)
         neighbours = [other for other in self._ids[max(0, place - 1) : place + 2] if other != session_id]
-        shared = max((len(commonprefix([session_id, other])) for other in neighbours), default=0)  # noqa: RUF071
-        return session_id[: max(shared + 1, len(short_id(session_id)))]
+        starts = (session_id[:length] for length in range(len(short_id(session_id)), len(session_id)))
+        return next((start for start in starts if not any(o.startswith(start) for o in neighbours)), session_id)
 
     def command(self, harness: str, session_id: str) -> str:
         short, file = self.short(session_id), Path(self._files[harness, session_id])
