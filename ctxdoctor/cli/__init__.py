@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ctxdoctor.cli.command import command
+from ctxdoctor.fleet import RARELY
 from ctxdoctor.version import __version__
 
 COMMANDS = ("diagnose", "replay", "report", "audit", "list", "budget", "decode", "explain", "scrub")
@@ -47,7 +48,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # sessions hold no cycles, and looking for them slows imports and long replays alike
+    gc.set_threshold(RARELY)  # before the imports, which it makes a quarter faster
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

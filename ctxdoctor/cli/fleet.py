@@ -1,6 +1,5 @@
 """What `audit` and `list` share: their flags, and a progress bar."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,6 @@ import typer
 
 from ctxdoctor.cli.command import warn
 from ctxdoctor.cli.options import HarnessName
-from ctxdoctor.fleet import RARELY
 
 if TYPE_CHECKING:
     from ctxdoctor.fleet.survey import Fleet, Survey
@@ -46,8 +44,6 @@ class Selection:
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False
 
     def survey(self) -> "Survey":
-        gc.set_threshold(RARELY)  # before the imports, which it makes a quarter faster
-
         from ctxdoctor.fleet.examine import Reading
         from ctxdoctor.fleet.filters import filters_of
         from ctxdoctor.fleet.runner import Runner

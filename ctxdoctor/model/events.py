@@ -77,6 +77,11 @@ class Refusal(Record, frozen=True):
     output_cap: int | None = None  # the most output that the model allows
     orphaned_pair: bool = False  # about a tool call without its result, or the reverse
 
+    @property
+    def is_about_size(self) -> bool:
+        """In tokens or in bytes."""
+        return self.kind in ("overflow", "payload")
+
 
 class Item(Record, frozen=True, tag="item"):
     """One part of a message that enters the history. Parts of one message share `message`, the id of the first."""
@@ -90,6 +95,10 @@ class Item(Record, frozen=True, tag="item"):
     tool: str | None = None
     call: int | None = None  # pairs a tool call with its result
     pinned: bool = False
+
+    @property
+    def opens_message(self) -> bool:
+        return self.message in (None, self.id)
 
 
 class Request(Record, frozen=True, tag="request"):
@@ -120,7 +129,7 @@ class Request(Record, frozen=True, tag="request"):
 
     @property
     def refused(self) -> bool:
-        return self.error is not None and self.error.kind in ("overflow", "payload") and not self.accepted
+        return self.error is not None and self.error.is_about_size and not self.accepted
 
 
 class Block(Record, frozen=True, tag="block"):

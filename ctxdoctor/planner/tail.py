@@ -10,7 +10,7 @@ from ctxdoctor.planner.cuts import conversation, ids, summarise_all_but, total
 def opens_unit(entry: Entry) -> bool:
     """A unit starts at each user or assistant message. Results and notices belong to the unit before them."""
     item = entry.item
-    return item.kind not in ("tool-result", "notice") and item.message in (None, item.id)
+    return item.kind not in ("tool-result", "notice") and item.opens_message
 
 
 def units(history: Sequence[Entry]) -> list[list[Entry]]:

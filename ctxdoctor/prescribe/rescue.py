@@ -30,12 +30,12 @@ def rescue(trial: Trial, prescription: Prescription, fixed: Policy | None) -> Re
             if live and not prescription.upgrade
             else controls.resume or "resume it"
         )
-        apply = f"{'Then ' + reloaded if not prescription.in_place else capital(reloaded)}." if reloaded else ""
-        if reloaded and last_error and last_error.kind == "output-limit":  # the history was never the trouble
+        apply = f"{'Then ' + reloaded if not prescription.in_place else capital(reloaded)}."
+        if last_error and last_error.kind == "output-limit":  # the history was never the trouble
             return Rescue("fix", apply)
-        if fixed and reloaded and not _waits_for_the_user(fixed, timeline.rows[-1]) and _answers(trial, fixed):
+        if fixed and not _waits_for_the_user(fixed, timeline.rows[-1]) and _answers(trial, fixed):
             return Rescue("fix", sentences(apply, "" if prescription.in_place else "Retrying first won't help."))
-        if controls.compact and fixed and reloaded and _answers(trial, fixed, by_hand=True):
+        if controls.compact and fixed and _answers(trial, fixed, by_hand=True):
             return Rescue("compact", f"{apply} Run {controls.compact} before your next prompt.")
         if controls.compact and _answers(trial, today, by_hand=True):
             return Rescue("compact", f"To save this session, run {controls.compact} in it.")

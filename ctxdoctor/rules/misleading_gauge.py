@@ -1,4 +1,5 @@
 from ctxdoctor.model.timeline import Timeline
+from ctxdoctor.rules.common import clearest
 from ctxdoctor.rules.dead_zone import fell_in
 from ctxdoctor.rules.rule import Hit, Rule
 
@@ -9,7 +10,7 @@ def check(timeline: Timeline) -> Hit | None:
     rows = [row for row in fell_in(timeline) if row.gauge is not None and 1 - row.gauge > LOOKS_FREE]
     if not rows:
         return None
-    row = next((row for row in rows if row.counted), rows[0])
+    row = clearest(rows)
     name, left = row.regime.policy.title, int(100 * (1 - (row.gauge or 0)) + 1e-9)
     return Hit(
         "warning",

@@ -160,7 +160,7 @@ class Conversation:
         elif not cut_off:
             # A prompt that is smaller than an accepted one cannot be too long, unless a resume has enlarged it.
             shrunk = self._opener is not None and self._prompts[1] + self._opener < self._peak
-            if shrunk and refusal_in(row.errorDetails or text).kind in ("overflow", "payload"):
+            if shrunk and refusal_in(row.errorDetails or text).is_about_size:
                 self.history.restore_results(where)
             self.failures.gave_up(row, text, where, epoch(row.timestamp), self.setups)
 

@@ -120,7 +120,7 @@ class Failures:
         if automatic and self.attempts and not self._refused:
             last = self.attempts[-1]
             stated = [_retried(each.error) for each in self.attempts if each.error]
-            if stated and stated[-1].kind in ("overflow", "payload"):  # the last of its retries logs no error
+            if stated and stated[-1].is_about_size:  # the last of its retries logs no error
                 self._refuse(last, stated[-1], None)
             elif not last.error:
                 self._refuse(last, Refusal("overflow"), BECAUSE_COMPACTED)
@@ -191,7 +191,7 @@ class Failures:
     def _refusal_among_retries(self) -> None:
         if self._retry:
             (where, time, error), self._retry = self._retry, None
-            if error.status not in (429, 529) and (refusal := _retried(error)).kind in ("overflow", "payload"):
+            if error.status not in (429, 529) and (refusal := _retried(error)).is_about_size:
                 self._builder.add(Request(self._builder.turn, where, time, finish="error", error=refusal))
 
     def _refuse(self, attempt: Attempt, error: Refusal, inferred: str | None) -> None:

@@ -107,7 +107,7 @@ class Codewhale090(Policy):
     def estimate(self, item: Item) -> int:
         if item.kind in FIXED_KINDS:
             return -(-item.size.chars // 3) if item.kind == "system" else 0
-        return item.size.bytes // 4 + 1_000 * item.size.images + (12 if item.message in (None, item.id) else 0)
+        return item.size.bytes // 4 + 1_000 * item.size.images + (12 if item.opens_message else 0)
 
     def measure(self, meter: Meter) -> int:
         return meter.total
@@ -130,7 +130,7 @@ class Codewhale090(Policy):
         pruned, target = self.pruned(history), self._enough_pruning()
         if not emergency and total(pruned.kept) < target <= meter.total:
             return pruned
-        if not emergency and sum(entry.item.message in (None, entry.item.id) for entry in history) < FEWEST_MESSAGES:
+        if not emergency and sum(entry.item.opens_message for entry in history) < FEWEST_MESSAGES:
             return Plan(tuple(history), summarises=False)
         return self.summarised(history)
 

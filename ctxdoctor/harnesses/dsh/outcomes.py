@@ -45,7 +45,7 @@ def finished(request: Request, reason: Reason) -> Request:
             request, finish=finish, answered=answered, error=RELABELLED, called_overflow=True, reply_lost=True
         )
     error = decode_from_provider(text, failure.status)
-    counted = None if error.kind in ("overflow", "payload") else request.usage  # some refuse in mid-stream
+    counted = None if error.is_about_size else request.usage  # some refuse in mid-stream
     called = None if failure.code is None else failure.code == "CONTEXT_WINDOW_EXCEEDED"
     return replace(request, usage=counted, finish=finish, error=error, called_overflow=called)
 
@@ -57,4 +57,4 @@ def failed(compaction: Compaction, text: str) -> Compaction:
         if words in text:
             return replace(compaction, failure=failure)
     error = decode_from_provider(text)
-    return replace(compaction, failure="too-long" if error.kind in ("overflow", "payload") else "errored", error=error)
+    return replace(compaction, failure="too-long" if error.is_about_size else "errored", error=error)

@@ -131,7 +131,7 @@ class Dsh(Policy):
             return tokens
         if item.kind == "tool-call":
             tokens += (len(item.tool or "") + 3) // 4
-        return tokens + FRAME * ((item.kind == "tool-result") + (item.message in (None, item.id)))
+        return tokens + FRAME * ((item.kind == "tool-result") + item.opens_message)
 
     def measure(self, meter: Meter) -> int:
         # A turn's first check comes before its prompt is added.

@@ -80,7 +80,7 @@ def _cut(past: Sequence[Entry]) -> int:
     left = SUMMARISED_SHARE * total(past)
     cut = 0
     for position, entry in enumerate(past):
-        if entry.item.kind == "user" and entry.item.message in (None, entry.item.id):
+        if entry.item.kind == "user" and entry.item.opens_message:
             cut = position
             if left <= 0:
                 return cut

@@ -126,7 +126,7 @@ class OldMessages:
         text = "".join(part.text or "" for part, _ in message.parts if part.type == "text")
         failure: CompactionFailure | None = None
         if error := _refusal(info.error):
-            too_long = error.kind in ("overflow", "payload") or (info.error and info.error.name == OVERFLOW)
+            too_long = error.is_about_size or (info.error and info.error.name == OVERFLOW)
             failure = (
                 "too-long" if too_long else "unfinished" if info.error and info.error.name == ABORTED else "errored"
             )

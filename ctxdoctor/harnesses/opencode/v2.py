@@ -196,4 +196,4 @@ def _failure(compaction: Message) -> tuple[CompactionFailure | None, Refusal | N
         text = (error.message if error else None) or ""
         return next((failure for words, failure in OWN_FAILURES.items() if words in text), "unknown"), None
     found = _refusal(error)
-    return ("too-long" if found.kind in ("overflow", "payload") else "errored"), found
+    return ("too-long" if found.is_about_size else "errored"), found

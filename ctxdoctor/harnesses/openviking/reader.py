@@ -123,7 +123,7 @@ def _compaction(row: Row, turn: int, where: Where, *, refused: bool) -> Compacti
         error = decode("", int(found[1]))
         if error.status == 400 and refused:
             error, inferred = TOO_LONG, "the summary request got the same bare HTTP 400 as the history that it carried"
-        failure = "too-long" if error.kind in ("overflow", "payload") else "errored"
+        failure = "too-long" if error.is_about_size else "errored"
     return Compaction(
         turn,
         where,

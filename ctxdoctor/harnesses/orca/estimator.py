@@ -22,7 +22,7 @@ def text_tokens(size: Size) -> int:
 
 def estimate(item: Item, per_image: int, counts_reasoning: bool) -> int:
     text = text_tokens(item.size) if counts_reasoning or item.kind != "reasoning" else 0
-    framing = PER_MESSAGE * (item.message in (None, item.id)) + PER_CALL * (item.kind == "tool-call")
+    framing = PER_MESSAGE * item.opens_message + PER_CALL * (item.kind == "tool-call")
     return text + framing + per_image * item.size.images
 
 

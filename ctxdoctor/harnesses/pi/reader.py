@@ -221,7 +221,7 @@ class _Reader:
             text = message.error_message or ""
             error = decode_from_provider(text)
             # Some providers refuse in mid-stream, after they have sent a count.
-            usage = None if error.kind in ("overflow", "payload") else usage
+            usage = None if error.is_about_size else usage
             request = replace(request, usage=usage, error=error, called_overflow=policy.calls_overflow(text, None))
         self._last = self._builder.add(request), request
         self._last_id, self._last_tokens, self._last_route = entry_id, message.usage or Tokens(), self._route

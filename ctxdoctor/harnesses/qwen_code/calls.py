@@ -41,7 +41,7 @@ class Attempt(Struct, frozen=True):
         """Why it failed, if it did: by its last call."""
         last = self.calls[-1]
         if last.error:
-            return "too-long" if last.error.kind in ("overflow", "payload") else "errored"
+            return "too-long" if last.error.is_about_size else "errored"
         if last.usage is None:
             return "unknown"
         if last.usage.output >= SUMMARY_LIMIT:
