@@ -1,5 +1,7 @@
 """How many of the provider's tokens a text takes, as far as this session has shown."""
 
+from collections import deque
+
 from ctxdoctor.model.events import Item, Size
 
 START_RATE = 0.28  # tokens per byte of code and tool output, before anything is known
@@ -7,12 +9,15 @@ START_WEIGHT = 1_500  # the bytes' worth of trust that the starting rate, and a 
 MEMORY = 0.93  # of what earlier steps showed, kept at each new one
 SMALL_STEP = 500  # bytes; below it a step shows the framing around a message, above it the rate
 START_FRAMING = 8.0
+FRAMINGS_KEPT = 9
 START_IMAGE = 1_200.0
 
+Guesses = list[tuple[Item, float]]
 
-def weight(size: Size) -> float:
+
+def _weight(size: Size) -> float:
     """Bytes, with text outside ASCII counted more: tokenizers have fewer long tokens for it."""
-    return 1.5 * size.bytes - 0.5 * size.chars
+    return size.bytes if size.bytes == size.chars else 1.5 * size.bytes - 0.5 * size.chars
 
 
 class Rates:
@@ -23,32 +28,41 @@ class Rates:
         self._rate = START_RATE
         self._by_source: dict[str, tuple[float, float]] = {}
         self._cl100k = (0.0, 0.0)  # provider tokens, cl100k tokens
-        self._framings: list[float] = []
+        self._framings: deque[float] = deque(maxlen=FRAMINGS_KEPT)
 
-    def estimate(self, item: Item) -> float:
-        size = item.size
-        if size.tokens is None:
-            own = self._by_source.get(item.tool or item.kind)
-            rate = (own[0] + self._rate * START_WEIGHT) / (own[1] + START_WEIGHT) if own else self._rate
-            text = weight(size) * rate
-        else:
-            text = size.tokens * self._cl100k[0] / self._cl100k[1] if self._cl100k[1] else size.tokens
-        return text + self.framing + size.images * self._image
+    def guess(self, items: list[Item]) -> tuple[Guesses, float]:
+        """The tokens of each item, and of them all."""
+        guesses, expected = [], 0.0
+        for item in items:
+            size = item.size
+            if size.tokens is None:
+                own = self._by_source.get(item.tool or item.kind)
+                rate = (own[0] + self._rate * START_WEIGHT) / (own[1] + START_WEIGHT) if own else self._rate
+                text = _weight(size) * rate
+            else:
+                text = size.tokens * self._cl100k[0] / self._cl100k[1] if self._cl100k[1] else size.tokens
+            tokens = text + self.framing
+            if size.images:
+                tokens += size.images * self._image
+            guesses.append((item, tokens))
+            expected += tokens
+        return guesses, expected
 
     def learn(self, items: list[Item], tokens: int, expected: float) -> None:
         """These items, estimated at `expected`, were counted as `tokens`."""
-        total = images = 0.0
-        largest = items[0]
+        total, images, largest = 0.0, 0, items[0]
         for item in items:
-            total += weight(item.size)
-            images += item.size.images
-            if item.size.bytes > largest.size.bytes:
+            size = item.size
+            total += _weight(size)
+            images += size.images
+            if size.bytes > largest.size.bytes:
                 largest = item
         if images:
             self._image = max(50.0, self._image + (tokens - expected) / images)
         elif total < SMALL_STEP:
-            self._framings = [*self._framings[-8:], self.framing + (tokens - expected) / len(items)]
-            self.framing = max(0.0, sorted(self._framings)[(len(self._framings) - 1) // 2])
+            self._framings.append(self.framing + (tokens - expected) / len(items))
+            median = sorted(self._framings)[(len(self._framings) - 1) // 2]
+            self.framing = median if median > 0.0 else 0.0
         elif (text := tokens - self.framing * len(items)) > 0:
             self._overall = (self._overall[0] * MEMORY + text, self._overall[1] * MEMORY + total)
             self._rate = self._overall[0] / self._overall[1]

@@ -1,6 +1,6 @@
 """Sizes every prompt and item in the provider's tokens. Its count is the anchor, and estimates only fill the gaps."""
 
-from collections.abc import Iterable
+from math import floor
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ from ctxdoctor.model.events import REPLY_KINDS, Compaction, HistoryEdit, Item, R
 from ctxdoctor.model.figures import Source
 from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Sized
-from ctxdoctor.replay.rates import Rates
+from ctxdoctor.replay.rates import Guesses, Rates
 
 SPIKE = 1.5  # times the prediction, and times the next count
 MOST_PER_IMAGE = 6_000
@@ -42,9 +42,9 @@ def rescaled(tokens: int, old: Size, new: Size) -> int:
 def size_session(session: Session) -> Sizing:
     sizer = _Sizer(session.header.inherited)
     for event in session.events:
-        if isinstance(event, Item):
-            sizer.add(event)
-        elif isinstance(event, Request):
+        if type(event) is Item:
+            sizer.pending.append(event)
+        elif type(event) is Request:
             sizer.request(event)
         elif isinstance(event, HistoryEdit):
             sizer.edit(event)
@@ -60,24 +60,19 @@ class _Sizer:
         self.counts: list[Count] = []
         self.before_compactions: list[int | None] = []
         self.unlogged: int | None = None
+        self.pending: list[Item] = []  # not sized yet
         self._inherited = inherited
         self._rates = Rates()
         self._live: dict[int, int] = {}  # tokens by item id, but for those still pending
         self._total = 0
         self._remainder: int | None = None  # the last count, less the items in it
         self._base = 0  # the remainder that a compaction leaves
-        self._reply: list[Item] = []  # pending: the reply to the last counted request
-        self._inputs: list[Item] = []  # pending: all else since
-        self._usage: Usage | None = None  # of the request that `_reply` answers
+        self._usage: Usage | None = None  # of the last request, until its reply has been sized by it
         self._moved = 0  # tokens that edits have taken out or put back since the last count
         self._cut = False  # a compaction has changed the history since then
         self._last: Count | None = None
         self._last_unexplained = False
         self._answered = False
-
-    def add(self, item: Item) -> None:
-        answers = self._usage is not None and self._usage.output > 0 and item.kind in REPLY_KINDS
-        (self._reply if answers else self._inputs).append(item)
 
     def compaction(self, compaction: Compaction) -> None:
         self.settle()
@@ -86,10 +81,9 @@ class _Sizer:
 
     def edit(self, edit: HistoryEdit) -> None:
         touched = {*edit.dropped, *(item_id for item_id, _ in edit.resized)}
-        if edit.live is not None or any(item.id in touched for item in self._inputs):
+        self._settle_reply()
+        if edit.live is not None or any(item.id in touched for item in self.pending):
             self.settle()
-        else:
-            self._settle_reply()
         before = self._total
         if edit.live is not None:
             self._live = {i: self._live.get(i, self.sized[i].tokens) for i in edit.live if i in self.sized}
@@ -107,35 +101,35 @@ class _Sizer:
 
     def request(self, request: Request) -> None:
         self._settle_reply()
-        guesses = list(map(self._rates.estimate, self._inputs))
-        expected = sum(guesses)
-        has_text = bool(self.sized or guesses)
-        anchored = self._remainder is not None
-        predicted = max(1, round(self._total + (self._remainder or 0) + expected)) if anchored and has_text else None
+        guesses, expected = self._rates.guess(self.pending)
+        predicted = None
+        if self._remainder is not None and (guesses or self.sized):
+            due = round(self._total + self._remainder + expected)
+            predicted = due if due > 1 else 1
         count = _stated(request, predicted)
         if count.prompt is not None:
             self._anchor(count, count.prompt, guesses, expected)
         else:
-            self._place(self._inputs, guesses, 1, counted=False)
+            self._place(guesses, 1, counted=False)
             count.prompt = predicted or request.estimate or self._total or None
             count.source = "estimate" if count.prompt else None
-        self._inputs, self._usage = [], request.usage
-        self._answered |= request.accepted
+        self.pending, self._usage = [], request.usage
+        self._answered = self._answered or request.accepted
         self.counts.append(count)
 
-    def _anchor(self, count: Count, prompt: int, guesses: list[float], expected: float) -> None:
+    def _anchor(self, count: Count, prompt: int, guesses: Guesses, expected: float) -> None:
         """Shares the growth of the prompt out among the items that came, as far as their bytes can explain it."""
-        first, inputs = self._remainder is None, self._inputs
+        first = self._remainder is None
         growth = prompt - self._total - (self._remainder or 0)
         whole = not first and not self._cut and self._moved <= LARGE_EDIT * prompt
-        unexplained = whole and growth > expected and growth > _most(inputs)
+        unexplained = whole and growth > expected and growth > _most(self.pending)
         if whole and expected and LEAST_SHARE * expected <= growth and not unexplained:
             if not self._moved:
-                self._rates.learn(inputs, growth, expected)
-            self._place(inputs, guesses, growth / expected, counted=True)
+                self._rates.learn(self.pending, growth, expected)
+            self._place(guesses, growth / expected, counted=True)
         else:
             shrink = min(1.0, max(0, growth) / expected) if first and expected else 1.0
-            self._place(inputs, guesses, shrink, counted=False)
+            self._place(guesses, shrink, counted=False)
         if growth < 0:
             self._mark_spike(prompt)
         self._remainder = prompt - self._total
@@ -162,33 +156,39 @@ class _Sizer:
     def settle(self) -> None:
         """Sizes what is pending by estimate, since no count will."""
         self._settle_reply()
-        self._place(self._inputs, map(self._rates.estimate, self._inputs), 1, counted=False)
-        self._inputs = []
+        self._place(self._rates.guess(self.pending)[0], 1, counted=False)
+        self.pending = []
 
     def _settle_reply(self) -> None:
         """A reply weighs what the provider billed for it, less any reasoning that is not sent back."""
-        reply, usage = self._reply, self._usage
-        if not reply or usage is None:
+        usage = self._usage
+        if usage is None or usage.output <= 0:
             return
-        self._reply, self._usage = [], None
-        shown: list[Item] = []
-        thoughts: list[Item] = []
-        for item in reply:
-            (thoughts if item.kind == "reasoning" else shown).append(item)
-        guesses = list(map(self._rates.estimate, shown)) if len(reply) > 1 else [1.0] * len(shown)
-        expected = sum(guesses) or 1
-        if not thoughts or usage.reasoning:
-            visible = min(usage.output - usage.reasoning, _most(shown))
-        else:
-            visible = min(usage.output, round(expected)) if shown else 0
-        self._place(shown, guesses, visible / expected, counted=True)
+        shown, thoughts, inputs = [], [], []
+        for item in self.pending:
+            if item.kind not in REPLY_KINDS:
+                inputs.append(item)
+            elif item.kind == "reasoning":
+                thoughts.append((item, 1.0))
+            else:
+                shown.append(item)
+        if not (shown or thoughts):
+            return
+        self.pending, self._usage, visible = inputs, None, 0
+        if shown:
+            guesses, expected = self._rates.guess(shown) if thoughts or len(shown) > 1 else ([(shown[0], 1.0)], 1.0)
+            expected = expected or 1.0
+            billed = usage.output - usage.reasoning
+            most = round(expected) if thoughts and not usage.reasoning else _most(shown)
+            visible = billed if billed < most else most
+            self._place(guesses, visible / expected, counted=True)
         if thoughts:
-            self._place(thoughts, [1.0] * len(thoughts), (usage.output - visible) / len(thoughts), counted=True)
+            self._place(thoughts, (usage.output - visible) / len(thoughts), counted=True)
 
-    def _place(self, items: list[Item], guesses: Iterable[float], scale: float, *, counted: bool) -> None:
+    def _place(self, guesses: Guesses, scale: float, counted: bool) -> None:
         n = len(self.counts) + 1
-        for item, guess in zip(items, guesses):  # noqa: B905 - strict=True triples the cost of this hot call
-            tokens = self._live[item.id] = int(guess * scale + 0.5)
+        for item, guess in guesses:
+            tokens = self._live[item.id] = floor(guess * scale + 0.5)
             self._total += tokens
             self.sized[item.id] = Sized(item, tokens, n, counted)
 
