@@ -57,7 +57,7 @@ def verdict_of(timeline: Timeline, findings: Sequence[Finding]) -> str:
         return capital(findings[0].verdict) if findings[0].verdict.startswith("the ") else findings[0].verdict
     if not timeline.rows:
         return "The log holds no request."
-    facts, turns = timeline.facts, len({row.turn for row in timeline.rows})
+    facts, turns = timeline.facts, len({row.request.turn for row in timeline.rows})
     compactions = counted(facts.compactions_ok, "compaction") if facts.compactions_ok else "no compaction"
     return f"{counted(facts.accepted_requests, 'request')} in {counted(turns, 'turn')}, no refusal, {compactions}."
 
@@ -67,7 +67,7 @@ def asides_of(timeline: Timeline) -> tuple[str, ...]:
     rows = timeline.rows
     ended: dict[str, list[int]] = defaultdict(list)
     unexplained: list[int] = []
-    for row in rows:
+    for row in [row for row in rows if row.request.error or row.request.finish == "error"]:
         request, following = row.request, timeline.row(row.n + 1)
         error = request.error
         ends_turn = following is None or following.turn != row.turn
@@ -86,7 +86,7 @@ def asides_of(timeline: Timeline) -> tuple[str, ...]:
     ]
     if unexplained:
         asides.append(f"{spans('Turn', unexplained)} failed, and nothing in the log shows that it was about length.")
-    blocks = [moment.block for moment in timeline.moments if isinstance(moment, Blocked)]
+    blocks = [moment.block for moment in timeline.failures if isinstance(moment, Blocked)]
     if blocks:
         name, phrase = timeline.focus.policy.title, blocks[-1].phrase
         words = f'"{capital(phrase)}" in {spans("turn", (block.turn for block in blocks))} was {name}\'s own message'

@@ -4,6 +4,8 @@ import json
 import zlib
 from array import array
 from collections import defaultdict
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -16,7 +18,7 @@ from ctxdoctor.model.events import Route
 from ctxdoctor.model.figures import value_of
 from ctxdoctor.model.findings import Status
 from ctxdoctor.model.session import Role, Session
-from ctxdoctor.model.timeline import Regime, Row, Timeline, is_failure
+from ctxdoctor.model.timeline import Row, Timeline
 
 MEASURES = ("step_growth", "estimate_drift", "reply_length", "summary_length")
 SAMPLE_TYPE = "q"  # of an array, which holds a number in a quarter of the memory that a list takes
@@ -113,8 +115,7 @@ def valid(text: str) -> str:
 
 def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) -> Digest:
     timeline = diagnosis.timeline
-    header, facts = timeline.header, timeline.facts
-    failures = list(filter(is_failure, timeline.moments))
+    header, facts, failures = timeline.header, timeline.facts, timeline.failures
     times = [event_of(moment).time for moment in failures]
     return Digest(
         header.harness,
@@ -157,18 +158,11 @@ def _configs(diagnosis: Diagnosis) -> tuple[str, ...]:
     return tuple(sorted(map(valid, {*(knob.file for knob in knobs), *(change.file for change in changes)})))
 
 
-def _routes(timeline: Timeline) -> tuple[RouteUse, ...]:
-    samples: dict[Route, list[array[int]]] = defaultdict(lambda: [array(SAMPLE_TYPE) for _ in MEASURES])
-    requests: dict[Route, int] = defaultdict(int)
-    regime: Regime | None = None
+def _measures(rows: list[Row]) -> tuple[list[int], list[int], list[int]]:
+    """The first three of MEASURES, over requests that follow one another on one route."""
+    growth, drift, replies = [], [], []
     before = None  # the last prompt, if the provider counted it
-    for row in timeline.rows:
-        if row.regime is not regime:
-            before = before if regime and regime.route == row.regime.route else None
-            regime = row.regime
-            route, whole = regime.route, regime.policy.measures_whole_prompt
-            growth, drift, replies, _ = samples[route]
-        requests[route] += 1
+    for row in rows:
         request, prompt = row.request, row.prompt
         if request.usage and request.usage.output:
             replies.append(request.usage.output)
@@ -177,9 +171,20 @@ def _routes(timeline: Timeline) -> tuple[RouteUse, ...]:
             continue
         if before and prompt > before and not row.compacted:
             growth.append(prompt - before)
-        if row.measured and (request.estimate or (whole and row.meter.counted)):
+        if row.measured and (request.estimate or (row.meter.counted and row.regime.policy.measures_whole_prompt)):
             drift.append(prompt - row.measured)
         before = prompt
+    return growth, drift, replies
+
+
+def _routes(timeline: Timeline) -> tuple[RouteUse, ...]:
+    samples: dict[Route, list[array[int]]] = defaultdict(lambda: [array(SAMPLE_TYPE) for _ in MEASURES])
+    requests: dict[Route, int] = defaultdict(int)
+    for route, run in groupby(timeline.rows, attrgetter("regime.setup.route")):
+        rows = list(run)
+        requests[route] += len(rows)
+        for sample, more in zip(samples[route], _measures(rows), strict=False):
+            sample.fromlist(more)
     outcomes: dict[Route, list[bool]] = defaultdict(list)
     for attempt in timeline.attempts:
         outcomes[attempt.regime.route].append(attempt.failed)

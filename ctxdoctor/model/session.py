@@ -62,7 +62,7 @@ class Session(Struct, frozen=True, dict=True):
 
     @cached_property
     def setups(self) -> list[Setup]:
-        return [event for event in self.events if isinstance(event, Setup)] or [Setup(self.header.harness)]
+        return [event for event in self.events if type(event) is Setup] or [Setup(self.header.harness)]
 
     @property
     def policies(self) -> list[str]:

@@ -1,5 +1,6 @@
 """A session after its replay: one row per request, with running totals and never a copy of the history."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -70,6 +71,15 @@ class Split(Struct, frozen=True, gc=False):
     floor: int  # the least that compaction could reach
 
 
+class Layers(Struct, frozen=True, gc=False):
+    split: Split | None
+    kinds: tuple[int, ...]  # tokens of the history by ItemKind, in that type's order
+
+
+# Of every request. They are worked out when first asked for, since a session that went well seldom needs them.
+AllLayers = Callable[[], Sequence[Layers]]
+
+
 class Row(Struct, frozen=True, gc=False):
     n: int
     request: Request
@@ -77,16 +87,15 @@ class Row(Struct, frozen=True, gc=False):
     outcome: Outcome
     prompt: int | None
     prompt_source: Source | None
+    counted: bool  # by the provider
     predicted: int | None
     max_tokens: int | None
     max_tokens_source: Source | None
     measured: int | None  # the harness's own idea of the prompt
-    gauge: float | None  # the share shown as used
     compacted: bool
     meter: Meter
-    split: Split | None
-    kinds: tuple[int, ...]  # tokens of the history by ItemKind, in that type's order
     spike: bool  # a count that jumped for this request alone
+    all_layers: AllLayers
 
     @property
     def turn(self) -> int:
@@ -97,8 +106,17 @@ class Row(Struct, frozen=True, gc=False):
         return self.request.where
 
     @property
-    def counted(self) -> bool:
-        return self.prompt_source in ("log", "provider")
+    def gauge(self) -> float | None:
+        """The share shown as used."""
+        return self.regime.policy.gauge(self.meter) if self.meter.counted or self.meter.total else None
+
+    @property
+    def split(self) -> Split | None:
+        return self.all_layers()[self.n - 1].split
+
+    @property
+    def kinds(self) -> tuple[int, ...]:
+        return self.all_layers()[self.n - 1].kinds
 
     @property
     def overflowed(self) -> bool:
@@ -221,11 +239,15 @@ class Timeline(Struct, frozen=True, dict=True):
         return [row for row in self.rows if row.outcome == "rejected"]
 
     @cached_property
+    def failures(self) -> list[Moment]:
+        return list(filter(is_failure, self.moments))
+
+    @cached_property
     def facts(self) -> Facts:
-        accepted = [row for row in self.rows if row.outcome in ("ok", "relabelled")]
+        accepted = [row.request.usage for row in self.rows if row.outcome in ("ok", "relabelled")]
         failed = sum(attempt.failed for attempt in self.attempts)
         return Facts(
-            max((row.request.usage.prompt for row in accepted if row.request.usage), default=None),
+            max([usage.prompt for usage in accepted if usage], default=None),
             len(accepted),
             len(self.rejected),
             len(self.attempts) - failed,
@@ -235,8 +257,8 @@ class Timeline(Struct, frozen=True, dict=True):
     @cached_property
     def focus(self) -> Regime:
         """The regime of the first failure, else of the last request."""
-        for moment in self.moments:
-            if is_failure(moment) and not isinstance(moment, Blocked):
+        for moment in self.failures:
+            if not isinstance(moment, Blocked):
                 return moment.regime
         return self.rows[-1].regime if self.rows else self.regimes[-1]
 

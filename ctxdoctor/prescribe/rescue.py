@@ -7,10 +7,10 @@ from ctxdoctor.model.timeline import Attempt, Row, Sized
 from ctxdoctor.model.wording import about, capital, sentences
 from ctxdoctor.prescribe.advice import NARROWER_TASK
 from ctxdoctor.prescribe.trial import Trial
+from ctxdoctor.replay.layers import history_at
 from ctxdoctor.replay.limit import Limit, likely_limit, refused_for_bytes
 from ctxdoctor.replay.simulator import Simulator
 from ctxdoctor.replay.steps import FIRST_SPARE_ID, Step
-from ctxdoctor.replay.walk import history_at
 
 NEXT_PROMPT = 50  # tokens
 ROOM_AFTER_REWIND = 20_000

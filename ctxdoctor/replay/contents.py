@@ -1,7 +1,6 @@
 """What one prompt was made of, and which of it was pinned."""
 
-from collections import Counter, defaultdict
-from heapq import nlargest
+from collections import defaultdict
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -20,23 +19,25 @@ PartKey = tuple[PartKind, str | None]
 def contents_of(entries: list[Entry], row: Row, sizing: Sizing, *, inherited: bool) -> Contents:
     """`inherited`: the history still holds what came before the log began."""
     prompt = row.prompt or 0
-    tokens: Counter[PartKey] = Counter({("unlogged", None): min(sizing.unlogged or 0, prompt)})
-    items: Counter[PartKey] = Counter()
+    shares: dict[PartKey, list[int]] = defaultdict(list)  # the tokens of each item
+    shares["unlogged", None], images = [], 0
     for entry in entries:
         item, text = entry.item, entry.tokens
         if item.size.images:
             text = min(text, round(item.size.bytes * START_RATE))
-            tokens["images", None] += entry.tokens - text
-            items["images", None] += item.size.images
-        key = item.kind, item.tool if item.kind in ("tool-call", "tool-result") else None
-        tokens[key] += text
-        items[key] += 1
-    total = max(tokens.total(), prompt, 1)  # above the prompt if the harness cleared something without saying what
+            shares["images", None].append(entry.tokens - text)
+            images += item.size.images
+        shares[item.kind, item.tool if item.kind in ("tool-call", "tool-result") else None].append(text)
+    tokens = {key: sum(share) for key, share in shares.items()} | {
+        ("unlogged", None): min(sizing.unlogged or 0, prompt)
+    }
+    items = {key: len(share) for key, share in shares.items()} | {("images", None): images}
+    total = max(sum(tokens.values()), prompt, 1)  # above the prompt if the harness cleared something unseen
     parts = [Part(*key, size * prompt // total, items[key]) for key, size in tokens.items()]
     parts.append(
         Part("inherited" if inherited else "unexplained", None, prompt - sum(part.tokens for part in parts), 0)
     )
-    largest = nlargest(LARGEST_ITEMS, entries, key=attrgetter("tokens"))
+    largest = sorted(entries, key=attrgetter("tokens"), reverse=True)[:LARGEST_ITEMS]
     return Contents(
         row.n,
         prompt,

@@ -14,7 +14,7 @@ SURELY_FITTED = 0.97  # of the window, for a refused prompt whose size is our es
 SAME_WINDOW = 0.10  # an assumed 1,000,000 against a real 1,048,576 is no disagreement
 
 
-def max_tokens_of(sent: Sent, policy: Policy) -> Figure | None:
+def _max_tokens(sent: Sent, policy: Policy) -> Figure | None:
     request = sent.request
     if request.error and request.error.reserve is not None and not request.accepted:
         return Figure(request.error.reserve, "provider")
@@ -27,7 +27,7 @@ def max_tokens_of(sent: Sent, policy: Policy) -> Figure | None:
 
 
 def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
-    """The evidence of all the stretches on one route."""
+    """The evidence of all the stretches on one route. It also notes each request's max_tokens."""
     stated: Figure | None = None
     documented: Figure | None = None
     assumed: Figure | None = None
@@ -37,16 +37,17 @@ def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
         stated = policy.settings.figure(PROVIDER_WINDOW) or stated
         documented, assumed = policy.limits.provider_window, policy.limits.window or assumed
         stated = stated or _stated_window(stretch)
-        for sent in stretch.sent():
+        for sent in stretch.sent:
             request = sent.request
+            asked = sent.max_tokens = _max_tokens(sent, policy)
             if request.usage and not sent.count.spike:
-                asked = max_tokens_of(sent, policy)
-                total = request.usage.prompt + (asked.value if asked else 0)
-                accepted, accepted_sum = max(accepted, request.usage.prompt), max(accepted_sum, total)
-                if asked and asked.source != "estimate":
-                    surely_accepted_sum = max(surely_accepted_sum, total)
+                prompt = request.usage.prompt
+                total = prompt + asked.value if asked else prompt
+                accepted = prompt if prompt > accepted else accepted
+                accepted_sum = total if total > accepted_sum else accepted_sum
+                if total > surely_accepted_sum and asked and asked.source != "estimate":
+                    surely_accepted_sum = total
             elif request.refused and request.error and request.error.kind == "overflow" and sent.count.prompt:
-                asked = max_tokens_of(sent, policy)
                 refusals.append((sent, asked.value if asked else 0))
     evidence = Evidence(stated, None, accepted, accepted_sum)
     if refusals:
@@ -60,10 +61,8 @@ def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
 
 
 def _stated_window(stretch: Stretch) -> Figure | None:
-    failed: list[Request | Compaction] = [
-        s.request for s in stretch.sent() if s.request.error and not s.request.accepted
-    ]
-    failed += (tried.compaction for tried in stretch.tried())
+    failed: list[Request | Compaction] = [sent.request for sent in stretch.errored if not sent.request.accepted]
+    failed += (tried.compaction for tried in stretch.tried)
     for event in sorted(failed, key=lambda event: event.inferred is not None):
         error = event.error
         if error and error.window and error.kind in ("overflow", "output-limit"):

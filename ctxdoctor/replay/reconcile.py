@@ -50,7 +50,7 @@ def _check_reserve(stretch: Stretch, state: Reconciled) -> None:
     reserve = policy.limits.reserve
     if reserve is None or not _is_open(policy, MAX_OUTPUT):
         return
-    for sent in stretch.sent():
+    for sent in stretch.errored:
         error = sent.request.error
         if not (error and error.kind == "overflow" and error.reserve and sent.request.max_tokens is None):
             continue
@@ -70,9 +70,7 @@ def _check_reserve(stretch: Stretch, state: Reconciled) -> None:
 def _check_summary_limit(stretch: Stretch, state: Reconciled) -> None:
     """A summary that was cut off is about as long as its limit was."""
     policy = state.policy
-    cut = [
-        t.compaction.usage.output for t in stretch.tried() if t.compaction.failure == "cut-off" and t.compaction.usage
-    ]
+    cut = [t.compaction.usage.output for t in stretch.tried if t.compaction.failure == "cut-off" and t.compaction.usage]
     if (
         cut
         and 0 < cut[0] < WELL_SHORT * (policy.limits.summary_limit or 0)
@@ -87,7 +85,7 @@ def _check_summary_limit(stretch: Stretch, state: Reconciled) -> None:
 def _check_clamp(stretch: Stretch, state: Reconciled) -> None:
     """A clamped max_tokens gives away the window that it was clamped to."""
     policy = state.policy
-    sent = next((s for s in stretch.sent() if s.request.error and s.request.error.reserve and s.request.refused), None)
+    sent = next((s for s in stretch.errored if s.request.error and s.request.error.reserve and s.request.refused), None)
     error = sent.request.error if sent else None
     if not (sent and error and error.window and error.reserve) or policy.settings.source(WINDOW) != "config":
         return
@@ -112,11 +110,11 @@ def _check_switch(stretch: Stretch, state: Reconciled) -> None:
     if not _is_open(policy, AUTO_COMPACTION):
         return
     automatic = ("auto",) if policy.recovers_when_off else ("auto", "recovery")
-    ran = any(tried.compaction.reason in automatic for tried in stretch.tried())
+    ran = any(tried.compaction.reason in automatic for tried in stretch.tried)
     if policy.limits.auto_compaction is False and ran:
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: True}, "estimate"))
         state.notes.append("The config switches automatic compaction off, but it ran, so it was on at the time.")
-    elif policy.limits.auto_compaction and not any(stretch.tried()) and _stood_by(stretch, state):
+    elif policy.limits.auto_compaction and not stretch.tried and _stood_by(stretch, state):
         state.drop(AUTO_COMPACTION, policy.settings.changed({AUTO_COMPACTION: False}, "estimate"))
         state.notes.append(
             f"{policy.title} tried no compaction even when it failed, so that was switched off at the time."
@@ -128,9 +126,9 @@ def _stood_by(stretch: Stretch, state: Reconciled) -> bool:
     policy = state.policy
     if not policy.logs_failed_compactions or policy.recovers_when_off:
         return False
-    if policy.limits.trigger and any(isinstance(step, Block) for step in stretch.steps) and any(late(stretch, policy)):
+    if policy.limits.trigger and Block in map(type, stretch.steps) and any(late(stretch, policy)):
         return True
-    requests = (sent.request for sent in stretch.sent() if policy.recovers)
+    requests = (sent.request for sent in stretch.errored if policy.recovers)
     turns = {r.turn for r in requests if r.refused and r.called_overflow and not r.inferred}
     switched_on_since = bool(state.dropped) and AUTO_COMPACTION in policy.settings
     return len(turns) > 1 or (bool(turns) and (switched_on_since or any(late(stretch, policy))))
@@ -172,13 +170,11 @@ def _check_default_window(stretch: Stretch, state: Reconciled) -> None:
     window = policy.limits.window
     if window is None or window.source != "default" or policy.limits.auto_compaction is False:
         return
-    above = [
-        s for s in stretch.sent() if s.request.usage and s.request.usage.prompt > window.value and not s.count.spike
-    ]
+    above = [s for s in stretch.sent if s.request.usage and s.request.usage.prompt > window.value and not s.count.spike]
     if not above:
         return
     reacted = any(sent.request.called_overflow for sent in above) or any(
-        tried.compaction.reason != "manual" and (tried.prompt or 0) > window.value for tried in stretch.tried()
+        tried.compaction.reason != "manual" and (tried.prompt or 0) > window.value for tried in stretch.tried
     )
     doubtful = policy.limits.trigger is None or policy.version not in policy.checked or any(late(stretch, policy))
     if doubtful and not reacted:

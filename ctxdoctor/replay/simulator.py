@@ -7,7 +7,7 @@ from ctxdoctor.model.figures import value_of
 from ctxdoctor.model.policy import Entry, Meter, Policy
 from ctxdoctor.model.timeline import Outcome, Sized
 from ctxdoctor.model.whatif import WhatIfCompaction, WhatIfRow
-from ctxdoctor.replay.history import History
+from ctxdoctor.replay.layers import LayeredHistory
 from ctxdoctor.replay.limit import Limit
 from ctxdoctor.replay.steps import FIRST_SPARE_ID, Script, Step
 
@@ -15,7 +15,7 @@ LEAST_RESENT = 3_000  # max_tokens of a request that is sent again with less
 
 
 class Simulator:
-    def __init__(self, script: Script, history: History, limit: Limit, unexplained: int = 0) -> None:
+    def __init__(self, script: Script, history: LayeredHistory, limit: Limit, unexplained: int = 0) -> None:
         self.history = history
         self.limit = limit
         self.rows: list[WhatIfRow] = []

@@ -1,12 +1,12 @@
 """Sizes every prompt and item in the provider's tokens. Its count is the anchor, and estimates only fill the gaps."""
 
+from collections.abc import Iterable
 from math import floor
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import REPLY_KINDS, Compaction, HistoryEdit, Item, Request, Size, Usage
+from ctxdoctor.model.events import REPLY_KINDS, Compaction, Event, HistoryEdit, Item, Request, Size, Usage
 from ctxdoctor.model.figures import Source
-from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Sized
 from ctxdoctor.replay.rates import Guesses, Rates
 
@@ -39,9 +39,9 @@ def rescaled(tokens: int, old: Size, new: Size) -> int:
     return tokens * new.bytes // old.bytes if old.bytes else min(tokens, new.bytes)
 
 
-def size_session(session: Session) -> Sizing:
-    sizer = _Sizer(session.header.inherited)
-    for event in session.events:
+def size_events(events: Iterable[Event], *, inherited: bool) -> Sizing:
+    sizer = _Sizer(inherited)
+    for event in events:
         if type(event) is Item:
             sizer.pending.append(event)
         elif type(event) is Request:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache, partial
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,13 +12,14 @@ from ctxdoctor.model.events import Block, Event, Request, Route, Setup
 from ctxdoctor.model.figures import Figure, Settings, Value
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.session import Session
-from ctxdoctor.model.timeline import Attempt, Blocked, Contents, Moment, Outcome, Pins, Regime, Row, Timeline
+from ctxdoctor.model.timeline import AllLayers, Attempt, Blocked, Contents, Moment, Outcome, Pins, Regime, Row, Timeline
 from ctxdoctor.replay.contents import contents_of, pins_of
-from ctxdoctor.replay.provider import budget_of, gather, max_tokens_of
+from ctxdoctor.replay.layers import history_at, layers_of
+from ctxdoctor.replay.provider import budget_of, gather
 from ctxdoctor.replay.reconcile import Reconciled, fills_window, reconcile
-from ctxdoctor.replay.sizing import Sizing, size_session
+from ctxdoctor.replay.sizing import Sizing, size_events
 from ctxdoctor.replay.timing import early
-from ctxdoctor.replay.walk import Sent, Stretch, Tried, history_at, walk
+from ctxdoctor.replay.walk import Sent, Stretch, Tried, Walk, walk
 
 
 class Overrides(Struct, frozen=True):
@@ -30,43 +33,35 @@ def settings_of(setup: Setup, flags: Mapping[str, Value]) -> Settings:
     return Settings(setup.config).changed(setup.logged, "log").changed(flags)
 
 
-def _without_placeholders(session: Session) -> Session:
+def _without_placeholders(events: tuple[Event, ...]) -> tuple[Event, ...]:
     """Some gateways fill in a count of 1 where they have none."""
-    if not any(map(_is_placeholder, session.events)):
-        return session
-    events = (
-        replace(event, usage=None, answered=True) if _is_placeholder(event) else event for event in session.events
-    )
-    return Session(session.header, tuple(events))
-
-
-def _is_placeholder(event: Event) -> bool:
-    return isinstance(event, Request) and event.usage is not None and event.usage.prompt <= 1
+    filled = {id(e) for e in events if type(e) is Request and e.usage is not None and e.usage.prompt <= 1}
+    return tuple(replace(e, usage=None, answered=True) if id(e) in filled else e for e in events) if filled else events
 
 
 def replay(session: Session, find_policy: PolicyLookup, overrides: Overrides) -> Timeline:
-    session = _without_placeholders(session)
+    header, events = session.header, _without_placeholders(session.events)
     policies = [
-        (setup, find_policy(overrides.policy or setup.policy, settings_of(setup, overrides.settings), setup.route))
+        find_policy(overrides.policy or setup.policy, settings_of(setup, overrides.settings), setup.route)
         for setup in session.setups
     ]
-    sizing = size_session(session)
-    stretches = walk(session.events, sizing, policies)
-    stretches = [stretch for stretch in stretches if stretch.steps] or stretches[-1:]
+    sizing = size_events(events, inherited=header.inherited)
+    walked = walk(events, sizing, list(zip(session.setups, policies, strict=True)))
+    stretches = [stretch for stretch in walked.stretches if stretch.steps] or walked.stretches[-1:]
     states = [reconcile(stretch) for stretch in stretches]
     regimes = _regimes(stretches, states)
-    moments = _moments(stretches, regimes)
-    rows = tuple(moment for moment in moments if isinstance(moment, Row))
+    moments = _moments(stretches, regimes, cache(partial(layers_of, events, sizing, policies)))
+    rows = tuple([moment for moment in moments if type(moment) is Row])
     return Timeline(
-        session.header,
+        header,
         rows,
-        tuple(moment for moment in moments if isinstance(moment, Attempt)),
+        tuple([moment for moment in moments if type(moment) is Attempt]),
         tuple(moments),
         tuple(regimes),
         sizing.sized,
         sizing.unlogged,
-        _contents(stretches, rows, sizing, session.header.inherited),
-        _pins(session, sizing, rows),
+        _contents(walked, rows, sizing, header.inherited),
+        _pins(events, sizing, rows),
         tuple(dict.fromkeys(note for state in states for note in state.notes)),
     )
 
@@ -91,7 +86,7 @@ def _reserve(stretch: Stretch, state: Reconciled) -> Figure | None:
         return None
     if limits.reserve and limits.reserve.source == "flag":
         return limits.reserve
-    for sent in stretch.sent():
+    for sent in stretch.errored:
         error = sent.request.error
         if error and error.kind == "overflow" and error.reserve and not sent.request.inferred:
             if limits.reserve is None and (limits.clamp == "none" or not fills_window(sent)):
@@ -101,7 +96,7 @@ def _reserve(stretch: Stretch, state: Reconciled) -> Figure | None:
     return limits.reserve
 
 
-def _moments(stretches: list[Stretch], regimes: list[Regime]) -> list[Moment]:
+def _moments(stretches: list[Stretch], regimes: list[Regime], layers: AllLayers) -> list[Moment]:
     moments: list[Moment] = []
     n = 1
     succeeded: int | None = None  # the place of a compaction that waits for the next prompt
@@ -110,7 +105,7 @@ def _moments(stretches: list[Stretch], regimes: list[Regime]) -> list[Moment]:
         hidden = {id(tried) for tried in early(stretch, policy)} if policy.hides_refusals else ()
         for step in stretch.steps:
             if isinstance(step, Sent):
-                row = _row(n, step, regime)
+                row = _row(n, step, regime, layers)
                 if succeeded is not None and isinstance(attempt := moments[succeeded], Attempt):
                     moments[succeeded] = replace(attempt, after=row.prompt if row.counted or row.overflowed else None)
                 moments.append(row)
@@ -123,10 +118,8 @@ def _moments(stretches: list[Stretch], regimes: list[Regime]) -> list[Moment]:
     return moments
 
 
-def _row(n: int, sent: Sent, regime: Regime) -> Row:
-    request, count, meter, policy = sent.request, sent.count, sent.meter, regime.policy
-    asked = max_tokens_of(sent, policy)
-    knows = meter.counted or meter.total
+def _row(n: int, sent: Sent, regime: Regime, layers: AllLayers) -> Row:
+    request, count, meter, asked = sent.request, sent.count, sent.meter, sent.max_tokens
     return Row(
         n,
         request,
@@ -134,21 +127,20 @@ def _row(n: int, sent: Sent, regime: Regime) -> Row:
         _outcome(request),
         count.prompt,
         count.source,
+        count.source in ("log", "provider"),
         count.predicted,
         asked.value if asked else None,
         asked.source if asked else None,
-        request.estimate or (policy.measure(meter) if knows else None),
-        policy.gauge(meter) if knows else None,
+        request.estimate or (regime.policy.measure(meter) if meter.counted or meter.total else None),
         meter.compacted,
         meter,
-        sent.split,
-        sent.kinds,
         count.spike,
+        layers,
     )
 
 
 def _outcome(request: Request) -> Outcome:
-    if request.accepted:
+    if request.usage or request.accepted:
         return "relabelled" if request.called_overflow else "ok"
     return "rejected" if request.refused else "error"
 
@@ -163,17 +155,18 @@ def _attempt(n: int, tried: Tried, regime: Regime, *, hides_refusal: bool) -> At
     return Attempt(n, compaction, regime, tried.prompt, measured, None, summary, tried.dropped_request)
 
 
-def _contents(stretches: list[Stretch], rows: tuple[Row, ...], sizing: Sizing, inherited: bool) -> Contents | None:
-    for sent, row in zip((sent for stretch in stretches for sent in stretch.sent()), rows, strict=True):
-        inherited = inherited and not row.compacted
-        if sent.entries:
-            return contents_of(sent.entries, row, sizing, inherited=inherited)
-    return None
+def _contents(walked: Walk, rows: tuple[Row, ...], sizing: Sizing, inherited: bool) -> Contents | None:
+    if not walked.entries:
+        return None
+    inherited = inherited and not any(row.compacted for row in rows[: walked.telling])
+    return contents_of(walked.entries, rows[walked.telling - 1], sizing, inherited=inherited)
 
 
-def _pins(session: Session, sizing: Sizing, rows: tuple[Row, ...]) -> Pins | None:
+def _pins(events: tuple[Event, ...], sizing: Sizing, rows: tuple[Row, ...]) -> Pins | None:
+    if not any(map(attrgetter("item.pinned"), sizing.sized.values())):
+        return None
     held = [(row.split.pinned + row.split.locked, -row.n) for row in rows if row.split and row.split.pinned]
     if not held:
         return None
     row = rows[-max(held)[1] - 1]
-    return pins_of(history_at(session.events, sizing.sized, sizing.unlogged or 0, row.regime.policy, row.n), row)
+    return pins_of(history_at(events, sizing.sized, sizing.unlogged or 0, row.regime.policy, row.n), row)

@@ -19,9 +19,9 @@ def late(stretch: Stretch, policy: Policy) -> Iterator[Sent]:
     line = trigger.value * LATE
     excused = False  # harnesses pause or give up after a failure
     for step in stretch.steps:
-        if isinstance(step, Tried):
+        if type(step) is Tried:
             excused = step.compaction.failure is not None and policy.logs_failed_compactions
-        elif isinstance(step, Sent) and (step.count.prompt or 0) > line and not (excused or step.meter.compacted):
+        elif type(step) is Sent and (step.count.prompt or 0) > line and not (excused or step.meter.compacted):
             measured = step.request.estimate or policy.measure(step.meter)
             anchored = step.meter.counted or step.request.estimate  # or we cannot know what the harness measured
             if anchored and measured > line and policy.compacts(step.meter) and not step.count.spike:
@@ -31,7 +31,7 @@ def late(stretch: Stretch, policy: Policy) -> Iterator[Sent]:
 def early(stretch: Stretch, policy: Policy) -> Iterator[Tried]:
     """The automatic compactions that ran well short of the trigger."""
     if trigger := policy.limits.trigger:
-        for tried in stretch.tried():
+        for tried in stretch.tried:
             sizes = (tried.compaction.estimate or 0, tried.prompt or 0, policy.measure(tried.meter))
             short = tried.prompt and max(sizes) < EARLY * trigger.value
             if tried.compaction.reason == "auto" and short and not policy.compacts(tried.meter):
@@ -48,10 +48,10 @@ def failed_unseen(stretch: Stretch, policy: Policy) -> bool:
     """For a harness that logs no failed compaction: whether failures explain its silence better than other limits."""
     if not any(late(stretch, policy)):
         return False
-    if any(tried.compaction.failure for tried in stretch.tried()):
+    if any(tried.compaction.failure for tried in stretch.tried):
         return True
     # A refusal that was recovered, or never recognised, has an explanation that needs no unseen failure.
-    refused = [sent.count.prompt or 0 for sent in stretch.sent() if sent.request.refused]
+    refused = [sent.count.prompt or 0 for sent in stretch.errored if sent.request.refused]
     window = policy.limits.window
     if refused and window and window.source == "default" and policy.version in policy.checked:
         return min(refused) >= (1 - SAME_WINDOW) * window.value  # unless the provider bears the default out
@@ -69,3 +69,4 @@ def add_unseen_attempts(stretch: Stretch, policy: Policy) -> None:
             unseen = Compaction(request.turn, request.where, request.time, "auto", "unknown", inferred=why)
             stretch.steps.append(Tried(unseen, step.count.prompt, step.meter))
         stretch.steps.append(step)
+    stretch.tried = [step for step in stretch.steps if isinstance(step, Tried)]

@@ -1,13 +1,13 @@
 """Goes through a session's events and notes what the harness knew at each request and compaction."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from operator import attrgetter
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import Block, Compaction, Event, HistoryEdit, Item, Request, Setup
+from ctxdoctor.model.events import Block, Compaction, Event, Request, Setup
+from ctxdoctor.model.figures import Figure
 from ctxdoctor.model.policy import Entry, Meter, Policy
-from ctxdoctor.model.timeline import Sized, Split
 from ctxdoctor.replay.history import History
 from ctxdoctor.replay.sizing import Count, Sizing
 
@@ -16,9 +16,7 @@ class Sent(Struct, gc=False):
     request: Request
     count: Count
     meter: Meter
-    split: Split | None
-    kinds: tuple[int, ...]
-    entries: list[Entry] | None  # the history itself, for the one request whose contents are reported
+    max_tokens: Figure | None = None  # known only once the policy has been checked
 
 
 class Tried(Struct):
@@ -35,46 +33,54 @@ class Stretch(Struct):
     setup: Setup
     policy: Policy
     steps: list[Sent | Tried | Block] = []
-
-    def sent(self) -> Iterator[Sent]:
-        return (step for step in self.steps if isinstance(step, Sent))
-
-    def tried(self) -> Iterator[Tried]:
-        return (step for step in self.steps if isinstance(step, Tried))
+    # Three selections of the steps
+    sent: list[Sent] = []
+    errored: list[Sent] = []
+    tried: list[Tried] = []
 
 
-def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Policy]]) -> list[Stretch]:
+class Walk(Struct, frozen=True):
+    stretches: list[Stretch]
+    telling: int  # the request whose contents are reported
+    entries: list[Entry]  # its history
+
+
+def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Policy]]) -> Walk:
     """`policies` has one entry for each Setup among the events."""
     stretches = [Stretch(setup, policy) for setup, policy in policies]
-    upcoming, counts, prompts = iter(stretches), iter(sizing.counts), iter(sizing.before_compactions)
+    upcoming, prompts = iter(stretches), iter(sizing.before_compactions)
     stretch = stretches[0]
     history = History(stretch.policy, sizing.unlogged or 0)
-    sized, telling = sizing.sized, _most_telling(sizing.counts)
+    n, telling = 0, _most_telling(sizing.counts)
+    walked = Walk(stretches, 0, [])
     unfinished: Tried | None = None  # a compaction whose result is still coming in
-    for event in events:
-        if isinstance(event, Item):
-            history.add(sized[event.id])
-            if unfinished and event.kind == "summary":
-                unfinished.summary = (unfinished.summary or 0) + sized[event.id].tokens
-        elif isinstance(event, Request):
-            count = next(counts)
-            if unfinished:
+    for event in history.play(events, sizing.sized):
+        if type(event) is Request:
+            count = sizing.counts[n]
+            n += 1
+            if unfinished is not None:
                 has_opener = history.opener is not None and history.opener.item.id in history.entries
                 unfinished.dropped_request &= not has_opener and event.turn == unfinished.compaction.turn
-            split = history.split(count.prompt, event.turn) if count.prompt and sized else None
-            entries = list(history.entries.values()) if count is telling else None
-            kinds = tuple(history.kinds.values())
-            stretch.steps.append(Sent(event, count, history.meter(event.turn), split, kinds, entries))
-            usage = None if count.spike else event.usage
-            history.sent(event.turn, usage.prompt if usage else 0, usage.output if usage else 0)
-            unfinished = None
-        elif isinstance(event, HistoryEdit):
-            history.edit(event, sized)
+                unfinished.summary, unfinished = history.summary, None
+            if count is telling:
+                walked = Walk(stretches, n, list(history.entries.values()))
+            sent = Sent(event, count, history.meter(event.turn))
+            stretch.steps.append(sent)
+            stretch.sent.append(sent)
+            if event.error is not None:
+                stretch.errored.append(sent)
+            if event.usage is None or count.spike:
+                history.sent(event.turn)
+            else:
+                history.sent(event.turn, event.usage.prompt, event.usage.output)
         elif isinstance(event, Compaction):
             tried = Tried(event, next(prompts), history.meter(event.turn))
             stretch.steps.append(tried)
+            stretch.tried.append(tried)
             if event.failure is None:
-                history.compacted, unfinished = True, tried
+                if unfinished:
+                    unfinished.summary = history.summary
+                history.compacted, history.summary, unfinished = True, None, tried
                 tried.dropped_request = history.opener is not None and history.opener.item.turn == event.turn
         elif isinstance(event, Block):
             stretch.steps.append(event)
@@ -82,8 +88,8 @@ def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Po
             stretch = next(upcoming)
             history.follow(stretch.policy)
     if unfinished:
-        unfinished.dropped_request = False
-    return stretches
+        unfinished.summary, unfinished.dropped_request = history.summary, False
+    return walked
 
 
 def _most_telling(counts: list[Count]) -> Count | None:
@@ -92,22 +98,3 @@ def _most_telling(counts: list[Count]) -> Count | None:
     if refused := [count for count in sized if count.refused]:
         return next((count for count in refused if count.source != "estimate"), refused[0])
     return max([c for c in sized if c.source != "estimate"] or sized, key=attrgetter("prompt"), default=None)
-
-
-def history_at(
-    events: Iterable[Event], sized: dict[int, Sized], unlogged: int, policy: Policy, n: int | None
-) -> History:
-    """The history that request `n` was sent with; with None, the one that the log ends with."""
-    history = History(policy, unlogged)
-    sent = 0
-    for event in events:
-        if isinstance(event, Item):
-            history.add(sized[event.id])
-        elif isinstance(event, HistoryEdit):
-            history.edit(event, sized)
-        elif isinstance(event, Request):
-            if (sent := sent + 1) == n:
-                break
-            usage = event.usage
-            history.sent(event.turn, usage.prompt if usage else 0, usage.output if usage else 0)
-    return history

@@ -7,7 +7,7 @@ from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, WINDOW, Setting
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.timeline import Regime, Timeline
 from ctxdoctor.model.whatif import WhatIf, WhatIfCompaction
-from ctxdoctor.replay.history import History
+from ctxdoctor.replay.layers import LayeredHistory
 from ctxdoctor.replay.limit import Limit, likely_limit
 from ctxdoctor.replay.simulator import Simulator
 from ctxdoctor.replay.steps import Script, Step
@@ -73,7 +73,9 @@ class Run:
         regime = regime or step.row.regime
         if self._simulator is None or regime is not self._regime:
             policy, limit = self._stage(regime)
-            self._simulator = self._simulator or Simulator(self._script, History(policy, self._script.unlogged), limit)
+            self._simulator = self._simulator or Simulator(
+                self._script, LayeredHistory(policy, self._script.unlogged), limit
+            )
             self._simulator.history.follow(policy)
             self._simulator.limit, self._regime = limit, regime
         compactions = self._simulator.compactions
