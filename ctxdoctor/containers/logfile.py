@@ -87,24 +87,23 @@ class LogFile:
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Every line that is not blank, with its number."""
         with streams.as_utf8(self._open()) as stream:
-            for number, line in enumerate(iter(partial(stream.readline, MAX_LINE), b""), 1):
-                if len(line) >= MAX_LINE:
-                    raise UnreadableError(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
-                if not line.isspace():
-                    yield number, line
+            yield from (entry for entry in _numbered(stream) if _has_content(*entry))
 
     def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
         """Every line that parses as the decoder's type. The others are counted."""
         tally, decode = self.tally, decoder.decode
-        for number, line in self.lines():
-            tally.records += 1
-            record: T | None
-            try:
-                record = decode(line)
-            except (ValueError, RecursionError):
-                record = tally.parse(line, decoder, number)
-            if record is not None:
-                yield number, record
+        with streams.as_utf8(self._open()) as stream:
+            for number, line in _numbered(stream):
+                record: T | None
+                try:
+                    record = decode(line)
+                except (ValueError, RecursionError):
+                    if not _has_content(number, line):
+                        continue
+                    record = tally.parse(line, decoder, number)
+                tally.records += 1
+                if record is not None:
+                    yield number, record
 
     def read(self, limit: int = MAX_DOCUMENT) -> bytes:
         with streams.as_utf8(self._open()) as stream:
@@ -180,6 +179,16 @@ class LogFile:
                 else:
                     self._connection = sqlite.load(_all_of(stream, MAX_DOCUMENT))
         return self._connection
+
+
+def _numbered(stream: io.BufferedIOBase) -> Iterator[tuple[int, bytes]]:
+    return enumerate(iter(partial(stream.readline, MAX_LINE), b""), 1)
+
+
+def _has_content(number: int, line: bytes) -> bool:
+    if len(line) >= MAX_LINE:
+        raise UnreadableError(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
+    return not line.isspace()
 
 
 def _all_of(stream: io.BufferedIOBase, limit: int) -> bytes:

@@ -1,7 +1,6 @@
 """Collects one session's events for a reader, measuring each text once and then dropping it."""
 
 import sys
-from array import array
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
@@ -31,6 +30,8 @@ SAMPLE = 400_000  # characters tokenized of one text; the rest is taken to be al
 TOKENIZING_BUDGET = 3_000_000  # characters in one session, about half a second
 HELD_TEXTS = 512  # in a log with no usage, texts would otherwise pile up
 
+Held = tuple[int, Item, str]  # a place in the events, the item there, and its text
+
 
 class SessionBuilder:
     """Give it events in the order that they happened: a Setup first, and each request before its reply's items."""
@@ -41,15 +42,15 @@ class SessionBuilder:
         self.live: dict[int, None] = {}  # ids of the history as it stands, in order
         self._log = log
         self._files = {SourceFile(str(log.path), table): 0}
-        self._positions = array("q")  # of each item in `events`
+        self._items: list[Item] = []
         self._message: int | None = None
         self._calls: dict[str, tuple[int, str | None]] = {}
         self._setup: Setup | None = None
         self._started: float | None = None
         self._ended: float | None = None
-        self._uncounted: list[tuple[int, str]] = []  # texts that no count of the provider's has sized yet
+        self._uncounted: list[Held] = []  # texts that no count of the provider's has sized yet
         self._uncounted_bytes = 0
-        self._calibration: list[tuple[int, str]] = []
+        self._calibration: list[Held] = []
         self._step_is_whole = False  # the next count will size exactly the uncounted texts
         self._budget = TOKENIZING_BUDGET
 
@@ -79,48 +80,52 @@ class SessionBuilder:
         kind: ItemKind,
         text: str,
         where: Where,
-        *,
-        tool: str | None = None,
-        call: str | None = None,
-        pinned: bool = False,
-        joins: bool = False,
         size: Size | None = None,
+        joins: bool = False,
+        call: str | None = None,
+        tool: str | None = None,
+        *,
+        pinned: bool = False,
     ) -> int:
         """Appends to the history and gives the item's id.
 
-        `joins` makes it a further part of the last item's message. A result takes its tool's name from its call.
-        `size` is for a text that has images, or that the reader has tokenized.
+        `size` is for a text that has images, or that the reader has tokenized. `joins` makes it a further part of the
+        last item's message. A result takes its tool's name from its call.
         """
-        number = len(self._positions)
+        number = len(self._items)
         pair = None
         if call is not None:
-            pair, tool = self._calls.setdefault(call, (len(self._calls), tool and sys.intern(tool)))
+            if call in self._calls:
+                pair, tool = self._calls[call]
+            else:
+                pair, tool = self._calls[call] = len(self._calls), tool and sys.intern(tool)
         if not joins or self._message is None:
             self._message = number
-        size = size or measure(text)
-        self._positions.append(len(self.events))
-        self.events.append(Item(number, kind, size, self._message, self.turn, where, tool, pair, pinned))
+        if size is None:
+            size = measure(text)
+        item = Item(number, kind, size, self._message, self.turn, where, tool, pair, pinned)
+        self._items.append(item)
+        self.events.append(item)
         self.live[number] = None
-        if size.tokens is None and text:
-            self._uncounted.append((number, text[:SAMPLE]))
+        if text and size.tokens is None:
+            self._uncounted.append((len(self.events) - 1, item, text if size.chars <= SAMPLE else text[:SAMPLE]))
             self._uncounted_bytes += size.bytes
             if len(self._uncounted) >= HELD_TEXTS:
                 self._tokenize(WORTH_TOKENIZING)
         return number
 
     def get(self, item_id: int) -> Item:
-        item = self.events[self._positions[item_id]]
-        assert isinstance(item, Item)
-        return item
+        return self._items[item_id]
 
     def add(self, event: Request | Block | Compaction) -> int:
         """Appends an event and gives its place in `events`, by which the reader may amend it."""
         self.saw(event.time)
-        if isinstance(event, Request) and event.usage:
-            if self._step_is_whole and self._uncounted_bytes >= CALIBRATION_STEP:
-                self._calibration = self._uncounted
-            elif not self._step_is_whole and self._uncounted_bytes >= WORTH_TOKENIZING:
-                self._uncounted = [held for held in self._uncounted if self.get(held[0]).kind == "tool-result"]
+        if type(event) is Request and event.usage:
+            if self._step_is_whole:
+                if self._uncounted_bytes >= CALIBRATION_STEP:
+                    self._calibration = self._uncounted
+            elif self._uncounted_bytes >= WORTH_TOKENIZING:
+                self._uncounted = [held for held in self._uncounted if held[1].kind == "tool-result"]
                 self._tokenize(WORTH_TOKENIZING)
             self._uncounted, self._uncounted_bytes, self._step_is_whole = [], 0, True
         elif isinstance(event, Request) and event.refused:
@@ -165,11 +170,10 @@ class SessionBuilder:
     def _tokenize(self, from_bytes: int) -> None:
         """Tokenizes the uncounted texts if one is large, and with them a counted step to calibrate by."""
         held, self._uncounted, self._uncounted_bytes = self._uncounted, [], 0
-        if any(self.get(item_id).size.bytes >= from_bytes for item_id, _ in held):
+        if any(item.size.bytes >= from_bytes for _, item, _ in held):
             held, self._calibration = held + self._calibration, []
-            for item_id, text in held:
+            for place, item, text in held:
                 if self._budget > 0:
                     self._budget -= len(text)
-                    item = self.get(item_id)
                     tokens = count_tokens(text) * item.size.chars // len(text)
-                    self.events[self._positions[item_id]] = replace(item, size=replace(item.size, tokens=tokens))
+                    self.events[place] = self._items[item.id] = replace(item, size=replace(item.size, tokens=tokens))

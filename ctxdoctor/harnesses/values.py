@@ -5,21 +5,25 @@ from datetime import UTC, datetime
 from ctxdoctor.model.events import Size, Usage
 from ctxdoctor.model.figures import LARGEST_COUNT
 
-LATEST_TIME = 4_102_444_800  # the year 2100
+LATEST_TIME = 4_102_444_800.0  # the year 2100
 
-_SHORT = [Size(length, length) for length in range(4_096)]
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SHARED_BELOW = 4_096
+_SHORT = [Size(length, length) for length in range(_SHARED_BELOW)]
 
 
 def plain_size(length: int) -> Size:
     """Of ASCII text. Most texts are short, and sharing their sizes saves memory in a long session."""
-    return _SHORT[length] if 0 <= length < len(_SHORT) else Size(length, length)
+    return _SHORT[length] if 0 <= length < _SHARED_BELOW else Size(length, length)
 
 
 def measure(text: str, images: int = 0, image_bytes: int = 0, tokens: int | None = None) -> Size:
     chars = len(text)
-    if text.isascii() and tokens is None and not (images or image_bytes):
-        return plain_size(chars)
-    return Size(chars if text.isascii() else len(text.encode(errors="replace")), chars, tokens, images, image_bytes)
+    if not text.isascii():
+        return Size(len(text.encode("utf-8", "replace")), chars, tokens, images, image_bytes)
+    if chars < _SHARED_BELOW and tokens is None and not (images or image_bytes):
+        return _SHORT[chars]
+    return Size(chars, chars, tokens, images, image_bytes)
 
 
 def count_of(number: int | None) -> int | None:
@@ -40,12 +44,14 @@ def epoch(stamp: str | float | None) -> float | None:
     if isinstance(stamp, str):
         try:
             moment = datetime.fromisoformat(stamp)
-            stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            stamp = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
         except (ValueError, OverflowError):
             return None
-    if not stamp or not 0 < stamp < LATEST_TIME * 1000:
+    if stamp is None or not stamp > 0.0:
         return None
-    return stamp / 1000 if stamp >= LATEST_TIME else stamp
+    if stamp < LATEST_TIME:
+        return stamp
+    return stamp / 1000 if stamp < LATEST_TIME * 1000 else None
 
 
 def seconds_of(milliseconds: float | None) -> float | None:

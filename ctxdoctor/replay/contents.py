@@ -28,10 +28,9 @@ def contents_of(entries: list[Entry], row: Row, sizing: Sizing, *, inherited: bo
             shares["images", None].append(entry.tokens - text)
             images += item.size.images
         shares[item.kind, item.tool if item.kind in ("tool-call", "tool-result") else None].append(text)
-    tokens = {key: sum(share) for key, share in shares.items()} | {
-        ("unlogged", None): min(sizing.unlogged or 0, prompt)
-    }
-    items = {key: len(share) for key, share in shares.items()} | {("images", None): images}
+    tokens = {key: sum(share) for key, share in shares.items()}
+    tokens["unlogged", None] = min(sizing.unlogged or 0, prompt)
+    items = {key: images if key[0] == "images" else len(share) for key, share in shares.items()}
     total = max(sum(tokens.values()), prompt, 1)  # above the prompt if the harness cleared something unseen
     parts = [Part(*key, size * prompt // total, items[key]) for key, size in tokens.items()]
     parts.append(

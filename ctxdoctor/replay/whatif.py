@@ -73,9 +73,8 @@ class Run:
         regime = regime or step.row.regime
         if self._simulator is None or regime is not self._regime:
             policy, limit = self._stage(regime)
-            self._simulator = self._simulator or Simulator(
-                self._script, LayeredHistory(policy, self._script.unlogged), limit
-            )
+            if self._simulator is None:
+                self._simulator = Simulator(self._script, LayeredHistory(policy, self._script.unlogged), limit)
             self._simulator.history.follow(policy)
             self._simulator.limit, self._regime = limit, regime
         compactions = self._simulator.compactions

@@ -32,10 +32,18 @@ def flatten(content: str | Sequence[Part | ContentBlock] | Part | None) -> tuple
     return text, Size(size.bytes + schemas, size.chars + schemas, None, len(images), sum(images))
 
 
+def has_results(content: str | list[ContentBlock] | None) -> bool:
+    if isinstance(content, list):
+        for block in content:
+            if block.tool_use_id:
+                return True
+    return False
+
+
 def thinking_size(block: ContentBlock) -> Size:
     """The text is often a summary or left out, but the signature is all of it, encrypted and in base64."""
-    length = max(len(block.thinking), (len(block.signature) + len(block.data)) * 3 // 4 - SIGNATURE_HEADER)
-    return plain_size(length)
+    shown, signed = len(block.thinking), (len(block.signature) + len(block.data)) * 3 // 4 - SIGNATURE_HEADER
+    return plain_size(shown if shown > signed else signed)
 
 
 def unrendered_size(attachment: Attachment) -> Size | None:

@@ -2,14 +2,13 @@
 
 import re
 from collections import deque
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code import models
-from ctxdoctor.harnesses.claude_code.content import flatten, unrendered_size
+from ctxdoctor.harnesses.claude_code.content import flatten, has_results, unrendered_size
 from ctxdoctor.harnesses.claude_code.failures import Failures, refusal_in
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, HttpError, Message, Row
@@ -43,22 +42,33 @@ class Conversation:
         self.history = History(builder)
         calls: deque[SummaryCall] = summary_calls(sidecar, agent) if sidecar else deque()
         self.failures = Failures(builder, calls, builder.file(sidecar.path) if sidecar and calls else 0)
-        self.handlers: dict[str | None, Callable[[Row, int], None]] = {
-            "assistant": self._assistant,
-            "user": self._user,
-            "attachment": self._attachment,
-            "system": self._system,
-            "api-request": self._api_request,
-            "api-request-shape": self._shape,
-        }
         self._echo = echo  # a partial copy in another's log, which is not worth tokenizing
         self._reply: Reply | None = None
-        self._held: list[tuple[Callable[[Row, int], None], Row, int]] = []
+        self._held: list[tuple[Row, int]] = []  # results and attachments
         self._counted: set[str | None] = set()
         self._prompts = (0, 0)  # the last two counts
         self._peak = 0  # the largest count on this model
         self._opener: int | None = None  # the size of the prompt that opened this turn, until it is answered
         self._keeps_thinking = False
+
+    def take(self, row: Row, number: int) -> bool:
+        """False for a row that is no part of a conversation."""
+        match row.type:
+            case "assistant":
+                self._assistant(row, number)
+            case "user":
+                self._user(row, number)
+            case "attachment":
+                self._attachment(row, number)
+            case "system":
+                self._system(row, number)
+            case "api-request":
+                self._api_request(row, number)
+            case "api-request-shape":
+                self._shape(row, number)
+            case _:
+                return False
+        return True
 
     def begin_turn(self, where: Where, time: float | None) -> None:
         self.flush()
@@ -78,9 +88,12 @@ class Conversation:
             self._counted.add(reply.id)
             self._request(reply)
         reply.add_items(self.builder, self.history)
-        for add, row, number in self._held:
-            add(row, number)
-        self._held.clear()
+        held, self._held = self._held, []
+        for row, number in held:
+            if row.type == "user":
+                self._results(row, number)
+            else:
+                self._attachment(row, number)
 
     def ends_with(self, prompt: int) -> bool:
         """Whether the last request has this count; 0 stands for one that failed."""
@@ -120,12 +133,14 @@ class Conversation:
     def _notice_clearing(self, usage: Usage, where: Where) -> None:
         """Older versions empty old tool results and log nothing. Two counts are compared, since one may be a spike."""
         earlier, last = self._prompts
-        fall = min(earlier, last) - usage.prompt
+        fall = (earlier if earlier < last else last) - usage.prompt
         if self._opener is not None and last:
             rise = usage.prompt - last - self._opener
             if CLEARED_AT_LEAST <= self.history.cleared_tokens <= 2 * rise:
                 self.history.restore_results(where)
-        self._opener, self._peak = None, max(self._peak, usage.prompt)
+        self._opener = None
+        if usage.prompt > self._peak:
+            self._peak = usage.prompt
         if self.history.edited:
             self.history.edited, last = False, 0
         elif fall >= CLEARED_AT_LEAST:
@@ -168,9 +183,9 @@ class Conversation:
         if row.message is None:
             return
         content = row.message.content
-        if row.isMeta or (isinstance(content, list) and [block for block in content if block.tool_use_id]):
+        if row.isMeta or has_results(content):
             if self._reply:
-                self._held.append((self._results, row, number))
+                self._held.append((row, number))
             else:
                 self._results(row, number)
             return
@@ -199,7 +214,7 @@ class Conversation:
                     text, size = flatten(block.content)
                     if self._echo:
                         text, size = "", size or measure(text)
-                    item = self.builder.item("tool-result", text, where, call=block.tool_use_id, size=size)
+                    item = self.builder.item("tool-result", text, where, size, False, block.tool_use_id)
                     self.history.items.append(item)
                 else:
                     others.append(block)
@@ -210,7 +225,7 @@ class Conversation:
 
     def _attachment(self, row: Row, number: int) -> None:
         if self._reply:
-            self._held.append((self._attachment, row, number))
+            self._held.append((row, number))
         elif row.rendered:
             for rendered in row.rendered:
                 text, size = flatten(rendered.content)

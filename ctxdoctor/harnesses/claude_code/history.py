@@ -32,7 +32,7 @@ class History:
         self._cleared: list[int] = []
 
     def add(self, kind: ItemKind, text: str, where: Where, size: Size | None = None) -> None:
-        self.items.append(self._builder.item(kind, text, where, size=size))
+        self.items.append(self._builder.item(kind, text, where, size))
 
     def open(self, parent_uuid: str | None, where: Where) -> None:
         """Starts a step under the given row. If that is not in the newest step, the user went back."""

@@ -57,15 +57,17 @@ class Reply(Record):
         joins = False
         for where, block in self.blocks:
             if block.type == "tool_use":
-                size = plain_size(len(block.input))
-                item = builder.item("tool-call", "", where, tool=block.name, call=block.id, joins=joins, size=size)
+                item = builder.item("tool-call", "", where, plain_size(len(block.input)), joins, block.id, block.name)
             elif block.type in ("thinking", "redacted_thinking"):
-                item = builder.item("reasoning", "", where, joins=joins, size=thinking_size(block))
+                item = builder.item("reasoning", "", where, thinking_size(block), joins)
                 history.reasoning.append(item)
             else:
-                item = builder.item("assistant", block.text or "", where, joins=joins)
+                item = builder.item("assistant", block.text or "", where, None, joins)
             history.items.append(item)
             joins = True
 
     def _length(self) -> int:
-        return sum(len(block.input) + len(block.thinking) + len(block.text or "") for _, block in self.blocks)
+        length = 0
+        for _, block in self.blocks:
+            length += len(block.input) + len(block.thinking) + len(block.text or "")
+        return length

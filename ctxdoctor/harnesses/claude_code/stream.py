@@ -116,7 +116,7 @@ class _Stream:
             if line.type != "system" or line.subtype == "compact_boundary":
                 line.isCompactSummary = self._summary_is_next
                 self._summary_is_next = line.type == "system"
-            main.handlers[line.type](line, number)
+            main.take(line, number)
             if line.type == "user":
                 self._subagents.returned(line, number)
             if line.uuid:

@@ -44,10 +44,8 @@ class Subagents:
             setups = Setups(self._log, self._folder, self._setups.version)
             self._agents[agent] = None if self._has_own_file(agent) else Conversation(self._log, setups, echo=True)
         conversation = self._agents[agent]
-        if conversation and (handle := conversation.handlers.get(row.type)):
-            handle(row, number)
-            if call:
-                self.running[call] = conversation
+        if conversation and conversation.take(row, number) and call:
+            self.running[call] = conversation
 
     def returned(self, row: Row, number: int) -> None:
         """A subagent's last reply, or the error that ended it, shows only in the result that its parent got."""
@@ -60,9 +58,11 @@ class Subagents:
                 answered = usage is not None and usage.prompt > 0
                 if answered or text.startswith((TOO_LONG, TOO_LARGE, "API Error")):
                     last = Message(content=text, stop_reason="end_turn", usage=usage)
-                    ending = Row(message=last, timestamp=row.timestamp, isApiErrorMessage=not answered)
+                    ending = Row(
+                        type="assistant", message=last, timestamp=row.timestamp, isApiErrorMessage=not answered
+                    )
                     if not conversation.ends_with(usage.prompt if usage else 0):
-                        conversation.handlers["assistant"](ending, number)
+                        conversation.take(ending, number)
 
     def finish(self, parent: Header) -> Iterator[Session]:
         for agent, conversation in self._agents.items():

@@ -72,20 +72,18 @@ class Transcript:
         folder = self._subagent_folder()
         sidecar = log.beside(folder / SIDECAR) if folder else None
         self._main = Conversation(log, self._setups, sidecar, self._agent)
-        self._subagents = Subagents(log, self._setups, first.cwd, self._has_own_file)
 
     def read(self, rows: Iterator[tuple[int, Row]]) -> Iterator[Session]:
-        main, setups, subagents, tally = self._main, self._setups, self._subagents, self._log.tally
-        handlers, history, step_of = main.handlers, main.history, main.history.step_of
+        main, setups, tally = self._main, self._setups, self._log.tally
+        subagents = Subagents(self._log, setups, self._first.cwd, self._has_own_file)
+        history, step_of = main.history, main.history.step_of
         last = None
         for number, row in rows:
             kind, uuid = row.type, row.uuid.encode() if row.uuid else b""
             if kind not in CONVERSATION:
-                if kind in handlers:
-                    handlers[kind](row, number)
-                elif kind == "api-request-route":
+                if kind == "api-request-route":
                     setups.provider = row.provider or ""
-                elif kind not in BOOKKEEPING:
+                elif kind not in BOOKKEEPING and not main.take(row, number):
                     tally.count_unknown(number)
                     if uuid:
                         step_of[uuid] = history.step
@@ -101,7 +99,7 @@ class Transcript:
                 main.flush()
                 setups.version = row.version
             if kind != "progress":
-                handlers[kind](row, number)
+                main.take(row, number)
                 if subagents.running and kind == "user":
                     subagents.returned(row, number)
             elif row.data and row.data.agentId:

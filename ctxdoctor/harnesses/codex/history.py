@@ -7,7 +7,7 @@ from ctxdoctor.containers.records import Tally
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.codex.policy import BYTES_PER_TOKEN, KEPT_USER_TOKENS
 from ctxdoctor.harnesses.codex.records import IGNORED, NULL, Part, Payload, Row, Truncation, Wrapped
-from ctxdoctor.harnesses.values import measure
+from ctxdoctor.harnesses.values import measure, plain_size
 from ctxdoctor.model.events import ItemKind, Size, Usage, Where
 
 CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call", "tool_search_call"})
@@ -91,7 +91,7 @@ class History:
                 if len(text) > cap:  # the rollout holds a result whole, and the model is sent its two ends
                     text = text[: cap // 2] + text[-cap // 2 :]
                     size = size and measure(text, size.images, size.image_bytes)
-                add("tool-result", text, where, call=item.call_id, size=size)
+                add("tool-result", text, where, size, False, item.call_id)
                 joins = False
                 continue
             if kind in CALLS:
@@ -100,16 +100,16 @@ class History:
                 if kind != "function_call":
                     length = max(length, len(item.input), len(item.action))
                 tool = item.name or kind.removesuffix("_call")
-                add("tool-call", "", where, tool=tool, call=item.call_id, joins=joins, size=Size(length, length))
+                add("tool-call", "", where, plain_size(length), joins, item.call_id, tool)
                 self._answered = False
             elif kind == "reasoning":
                 text, size = flatten(item.content) if item.content else ENCRYPTED
-                self._reasoning.append(add("reasoning", text, where, joins=joins, size=size))
+                self._reasoning.append(add("reasoning", text, where, size, joins))
             elif item.role == "assistant":
-                add("assistant", flatten(item.content)[0], where, joins=joins)
+                add("assistant", flatten(item.content)[0], where, None, joins)
                 self._answered = True
             elif kind in SERVER_CALLS:
-                add("assistant", "", where, joins=joins, size=Size(len(item.action), len(item.action)))
+                add("assistant", "", where, plain_size(len(item.action)), joins)
             else:
                 self._note(item, where)
                 joins = False
