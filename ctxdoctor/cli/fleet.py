@@ -50,7 +50,8 @@ class Selection:
         from ctxdoctor.fleet.survey import Survey
 
         filters = filters_of(self.since, self.until, self.model, self.project)
-        return Survey(self.paths or (), Reading(self.harness), filters, Runner(self.workers), not self.no_cache, False)
+        runner = Runner(self.workers, may_fork=True)
+        return Survey(self.paths or (), Reading(self.harness), filters, runner, not self.no_cache, False)
 
     def check(self, fleet: "Fleet") -> None:
         """That no session matches is an answer. That none could be read is an error."""

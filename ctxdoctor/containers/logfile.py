@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -19,6 +20,8 @@ T = TypeVar("T")
 
 MAX_LINE = 256 << 20
 MAX_DOCUMENT = 1 << 30
+RUN_BYTES = 4 << 20  # of lines that are decoded before a reader gets them
+RECORD_BYTES = 500  # that a decoded record takes, however short its line
 HEAD_RECORDS = 24
 HEAD_BYTES = 1 << 16
 LONG_HEAD_RECORDS = 1_000
@@ -91,19 +94,32 @@ class LogFile:
 
     def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
         """Every line that parses as the decoder's type. The others are counted."""
+        return chain.from_iterable(self._runs(decoder))
+
+    def _runs(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[list[tuple[int, T]]]:
+        """Decoding and reading are both faster in long turns. A run ends before damage, so that is counted in order."""
         tally, decode = self.tally, decoder.decode
+        run: list[tuple[int, T]] = []
+        room = RUN_BYTES
         with streams.as_utf8(self._open()) as stream:
             for number, line in _numbered(stream):
-                record: T | None
                 try:
-                    record = decode(line)
-                except (ValueError, RecursionError):
-                    if not _has_content(number, line):
+                    run.append((number, decode(line)))
+                    room -= len(line) + RECORD_BYTES
+                    if room > 0:
                         continue
-                    record = tally.parse(line, decoder, number)
-                tally.records += 1
-                if record is not None:
-                    yield number, record
+                    damaged = False
+                except (ValueError, RecursionError):
+                    damaged = True
+                tally.records += len(run)
+                yield run
+                run, room = [], RUN_BYTES
+                if damaged and _has_content(number, line):
+                    tally.records += 1
+                    if (record := tally.parse(line, decoder, number)) is not None:
+                        run.append((number, record))
+        tally.records += len(run)
+        yield run
 
     def read(self, limit: int = MAX_DOCUMENT) -> bytes:
         with streams.as_utf8(self._open()) as stream:

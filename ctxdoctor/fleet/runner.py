@@ -27,6 +27,7 @@ class Runner(Struct, frozen=True):
     executor: Executor | None = None  # in place of our own workers
     progress: Callable[[int, int], None] = _nothing  # told the work done, and all of it
     meanwhile: Callable[[], object] = _nothing  # for this process to do while the workers start
+    may_fork: bool = False  # the process is ours, and no caller's
 
     def run(
         self, job: Callable[[Sequence[Source]], list[T]], sources: Sequence[Source]
@@ -48,10 +49,10 @@ class Runner(Struct, frozen=True):
             return
         from ctxdoctor.fleet.workers import Workers, WorkerStartError, cores
 
-        count = self.workers or min(cores(), total // WORTH_A_WORKER)
+        count = min(self.workers or min(cores(), total // WORTH_A_WORKER), len(batches))
         pending: dict[Future[list[T]], list[Source]] = {}
         finished: SimpleQueue[Future[list[T]]] = SimpleQueue()
-        with nullcontext(self.executor) if self.executor else Workers(count) as executor:
+        with nullcontext(self.executor) if self.executor else Workers(count, may_fork=self.may_fork) as executor:
 
             def submit(batch: list[Source]) -> None:
                 future = executor.submit(_afresh, job, batch, uuid.uuid4().hex)

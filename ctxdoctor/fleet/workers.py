@@ -6,19 +6,22 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from ctxdoctor.fleet import RARELY
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Pipes = tuple[Connection, Connection]  # to a worker, and from it
 
 
 class WorkerDiedError(Exception):
@@ -33,15 +36,28 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Workers(ThreadPoolExecutor):
-    """Each thread hands its jobs to a process of its own, which it starts when it needs one."""
+def _has_one_thread() -> bool:
+    """Only then is a fork safe. Linux lists every thread, a library's own too, such as those that polars starts."""
+    return sys.platform == "linux" and len(list(Path("/proc/self/task").glob("*"))) == 1
 
-    def __init__(self, count: int) -> None:
+
+class Workers(ThreadPoolExecutor):
+    """Each thread hands its jobs to a process of its own, which it starts when it needs one.
+
+    With `may_fork` the first processes are forked at once where that is safe, which spares each its imports.
+    """
+
+    def __init__(self, count: int, *, may_fork: bool = False) -> None:
         super().__init__(count)
         self._own = threading.local()
         self._processes: list[BaseProcess] = []
         self._starting = threading.Lock()
         self._stopped = False
+        self._forked: list[Pipes] = []  # that no thread has taken yet
+        if may_fork and _has_one_thread():
+            with suppress(OSError):  # a thread will try again
+                for _ in range(count):
+                    self._forked.append(self._launch(forking=True))
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return super().submit(self._call, partial(fn, *args, **kwargs))
@@ -70,19 +86,11 @@ class Workers(ThreadPoolExecutor):
             raise error
         return result
 
-    def _start(self) -> tuple[Connection, Connection]:
-        context = multiprocessing.get_context("spawn")  # a fork deadlocks once polars has run
-        # One pipe each way, because a two-way one is a socket.
-        (their_jobs, jobs), (answers, their_answers) = context.Pipe(duplex=False), context.Pipe(duplex=False)
-        with self._starting, their_jobs, their_answers:
+    def _start(self) -> Pipes:
+        with self._starting:
             if self._stopped:
                 raise WorkerStartError
-            if sys.platform != "win32":  # the worker inherits the mask, so Ctrl-C cannot catch it while it starts
-                resource_tracker.ensure_running()  # which clears the mask
-                signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            process = context.Process(target=_serve, args=(their_jobs, their_answers), daemon=True)
-            process.start()
-            self._processes.append(process)
+            jobs, answers = self._forked.pop() if self._forked else self._launch(forking=False)
         try:
             answers.recv()
         except (EOFError, OSError):
@@ -90,9 +98,38 @@ class Workers(ThreadPoolExecutor):
         self._own.pipes = jobs, answers
         return jobs, answers
 
+    def _launch(self, *, forking: bool) -> Pipes:
+        context = multiprocessing.get_context("fork") if forking else multiprocessing.get_context("spawn")
+        # One pipe each way, because a two-way one is a socket.
+        (their_jobs, jobs), (answers, their_answers) = context.Pipe(duplex=False), context.Pipe(duplex=False)
+        ours = [jobs, answers, *chain(*self._forked)] if forking else []
+        if not forking and sys.platform != "win32":
+            resource_tracker.ensure_running()  # which would clear the mask if it started later
+        with their_jobs, their_answers, _ctrl_c_held_back():
+            process = context.Process(target=_serve, args=(their_jobs, their_answers, ours), daemon=True)
+            process.start()
+            self._processes.append(process)
+        return jobs, answers
 
-def _serve(jobs: Connection, answers: Connection) -> None:
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A worker inherits the mask, so Ctrl-C cannot catch it while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _serve(jobs: Connection, answers: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for end in inherited:  # or no worker would notice that the parent is gone
+        end.close()
+    gc.freeze()  # a collection would copy every page that is shared with the parent
     gc.set_threshold(RARELY)
     with suppress(EOFError, OSError):  # the parent is gone
         answers.send("ready")

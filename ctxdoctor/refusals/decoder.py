@@ -1,5 +1,6 @@
 """Turn an error's text into a Refusal."""
 
+import re
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -12,10 +13,12 @@ from ctxdoctor.refusals.shapes import first_phrase
 from ctxdoctor.refusals.text import readings
 
 _LONGEST_CACHED = 2000
+_REQUEST_ID = re.compile(r"\breq_[A-Za-z0-9]{16,}")
 
 
 def decode(text: str, status: int | None = None) -> Refusal:
     """The kind of error that `text` is and the numbers that it states. `status` is the HTTP status, if logged."""
+    text = _REQUEST_ID.sub("req_id", text)  # it states nothing, and would make each repeat of an error a new text
     return (_decode_cached if len(text) <= _LONGEST_CACHED else _decode)(text, status)
 
 

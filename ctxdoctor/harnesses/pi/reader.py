@@ -72,14 +72,14 @@ def read(log: LogFile) -> Iterator[Session]:
 
 def _numbered(log: LogFile) -> Iterator[tuple[int, int, Entry]]:
     """Each entry with its line, and the index by which a compaction of format 1 names it."""
-    strangers = 0
+    known = 0
     for line, entry in log.records(ENTRY):
         if entry.type not in CONTENT_TYPES and entry.type not in OTHER_TYPES:
-            strangers += 1
             log.tally.count_unknown(line)
             yield line, -1, entry
         else:
-            yield line, log.tally.records - strangers - 1, entry
+            yield line, known + log.tally.skipped, entry
+            known += 1
 
 
 def _usage(tokens: Tokens | None) -> Usage | None:
