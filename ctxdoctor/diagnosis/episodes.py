@@ -29,7 +29,7 @@ def episodes_of(timeline: Timeline) -> list[Episode]:
 
 
 def happenings_of(timeline: Timeline) -> Iterator[Happening]:
-    large = {s.n for s in timeline.sized.values() if s.item.kind == "tool-result" and s.tokens > LARGE_RESULT}
+    large = {s.n for s in timeline.results if s.tokens > LARGE_RESULT}
     route = None
     for moment in timeline.moments:
         if isinstance(moment, Row | Attempt) and str(moment.regime.route):

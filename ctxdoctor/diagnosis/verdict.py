@@ -64,10 +64,9 @@ def verdict_of(timeline: Timeline, findings: Sequence[Finding]) -> str:
 
 def asides_of(timeline: Timeline) -> tuple[str, ...]:
     """What went wrong that was not about length, and what a compaction took that the user would miss."""
-    rows = timeline.rows
     ended: dict[str, list[int]] = defaultdict(list)
     unexplained: list[int] = []
-    for row in [row for row in rows if row.request.error or row.request.finish == "error"]:
+    for row in timeline.unusual:
         request, following = row.request, timeline.row(row.n + 1)
         error = request.error
         ends_turn = following is None or following.turn != row.turn

@@ -210,9 +210,8 @@ def _routes(timeline: Timeline) -> tuple[RouteUse, ...]:
 
 def _tools(timeline: Timeline) -> tuple[ToolUse, ...]:
     sizes: dict[str | None, list[int]] = defaultdict(list)
-    for sized in timeline.sized.values():
-        if sized.item.kind == "tool-result":
-            sizes[sized.item.tool].append(sized.tokens)
+    for result in timeline.results:
+        sizes[result.item.tool].append(result.tokens)
     return tuple(ToolUse(tool, len(tokens), sum(tokens), max(tokens)) for tool, tokens in sizes.items())
 
 

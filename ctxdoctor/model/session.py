@@ -1,13 +1,16 @@
 """A session as a reader hands it over."""
 
 from functools import cached_property
-from typing import Literal
+from itertools import compress, count, repeat
+from operator import is_not
+from typing import Literal, cast
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import Event, Setup
+from ctxdoctor.model.events import Event, Item, Setup
 
 Role = Literal["main", "subagent"]
+Segment = tuple[tuple[Item, ...], Event | None]  # a run of items, and the event that ends it; None ends the last
 
 
 class SourceFile(Struct, frozen=True, omit_defaults=True):
@@ -61,8 +64,17 @@ class Session(Struct, frozen=True, dict=True):
     events: tuple[Event, ...]
 
     @cached_property
+    def segments(self) -> list[Segment]:
+        """Most events are items, and a replay takes them a run at a time."""
+        events, segments, start = self.events, [], 0
+        for end in compress(count(), map(is_not, map(type, events), repeat(Item))):
+            segments.append((events[start:end], events[end]))
+            start = end + 1
+        return cast("list[Segment]", [*segments, (events[start:], None)])
+
+    @cached_property
     def setups(self) -> list[Setup]:
-        return [event for event in self.events if type(event) is Setup] or [Setup(self.header.harness)]
+        return [event for _, event in self.segments if type(event) is Setup] or [Setup(self.header.harness)]
 
     @property
     def policies(self) -> list[str]:

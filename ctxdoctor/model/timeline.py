@@ -15,6 +15,7 @@ from ctxdoctor.model.wording import listed
 Outcome = Literal["ok", "rejected", "relabelled", "error"]
 Checks = Literal["sum", "prompt"]
 PartKind = ItemKind | Literal["images", "unlogged", "inherited", "unexplained"]
+ENDED_ODDLY = ("length", "error")
 
 
 class Evidence(Struct, frozen=True):
@@ -236,11 +237,28 @@ class Timeline(Struct, frozen=True, dict=True):
 
     @cached_property
     def rejected(self) -> list[Row]:
-        return [row for row in self.rows if row.outcome == "rejected"]
+        return [row for row in self.unusual if row.outcome == "rejected"]
 
     @cached_property
     def failures(self) -> list[Moment]:
-        return list(filter(is_failure, self.moments))
+        return [m for m in self.moments if (type(m) is not Row or m.outcome != "ok") and is_failure(m)]
+
+    @cached_property
+    def unusual(self) -> list[Row]:
+        """The rows but for those that were counted, and that ended as replies do. A rule need not search the others."""
+        return [
+            row
+            for row in self.rows
+            if row.outcome != "ok"
+            or row.request.usage is None
+            or row.request.error
+            or row.request.finish in ENDED_ODDLY
+        ]
+
+    @cached_property
+    def results(self) -> list[Sized]:
+        """Of tools."""
+        return [sized for sized in self.sized.values() if sized.item.kind == "tool-result"]
 
     @cached_property
     def facts(self) -> Facts:

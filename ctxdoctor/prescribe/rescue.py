@@ -53,7 +53,7 @@ def _waits_for_the_user(policy: Policy, last: Row) -> bool:
 def _answers(trial: Trial, policy: Policy, *, by_hand: bool = False) -> bool:
     """Whether one more short prompt gets an answer, if need be after a recovery."""
     timeline, last = trial.timeline, trial.timeline.rows[-1]
-    history = history_at(trial.session.events, timeline.sized, timeline.unlogged or 0, policy, None)
+    history = history_at(trial.session, timeline.sized, timeline.unlogged or 0, policy, None)
     unexplained = (last.prompt or 0) - sum(last.kinds) - history.unlogged
     if not timeline.sized:
         history.add(Sized(Item(0, "assistant", Size(4 * unexplained, 4 * unexplained)), unexplained, 0, False))

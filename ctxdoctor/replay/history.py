@@ -1,11 +1,12 @@
 """The live history as running totals, so that a request costs the same however long the session is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ctxdoctor.model.events import REPLY_KINDS, Event, HistoryEdit, Item
 from ctxdoctor.model.policy import Entry, Meter, Policy
+from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Sized
 from ctxdoctor.replay.sizing import rescaled
 
@@ -27,31 +28,39 @@ class History:
         self.estimate = 0
         self.opener: Entry | None = None  # the user's request in the newest turn
 
-    def play(self, events: Iterable[Event], sized: dict[int, Sized]) -> Iterator[Event]:
+    def play(self, session: Session, sized: Mapping[int, Sized]) -> Iterator[Event]:
         """Takes in the items and edits, and stops at every other event."""
-        for event in events:
-            if type(event) is Item:
-                self.add(sized[event.id])
-            elif type(event) is HistoryEdit:
+        for items, event in session.segments:
+            self.extend(items, sized)
+            if type(event) is HistoryEdit:
                 self.edit(event, sized)
-            else:
+            elif event is not None:
                 yield event
 
     def add(self, sized: Sized) -> None:
-        item = sized.item
-        entry = self._entry(sized) if item.pinned else Entry(item, self.policy.estimate(item), sized.tokens)
-        if item.kind in REPLY_KINDS:
-            if self._output:
-                self._reply += entry.estimate  # the harness has the provider's count for it
-        elif item.kind == "summary":
-            self.summary = (self.summary or 0) + sized.tokens
-        self._append(entry)
+        self.extend((sized.item,), {sized.item.id: sized})
 
-    def _append(self, entry: Entry) -> None:
-        item = entry.item
-        self.entries[item.id] = entry
-        self.estimate += entry.estimate
-        if item.kind == "user" and (self.opener is None or self.opener.item.turn < item.turn):
+    def extend(self, items: Sequence[Item], sized: Mapping[int, Sized]) -> None:
+        for item in items:
+            estimate = self.policy.estimate(item)
+            self.entries[item.id] = Entry(item, estimate, sized[item.id].tokens)
+            self.estimate += estimate
+            if item.kind in REPLY_KINDS:
+                self._reply += estimate
+            elif item.kind != "tool-result":
+                self._note(sized[item.id])
+
+    def _note(self, sized: Sized) -> None:
+        """The rarer kinds of item."""
+        item = sized.item
+        if item.kind == "summary":
+            self.summary = (self.summary or 0) + sized.tokens
+        elif item.pinned:
+            self.entries[item.id] = self._entry(sized)
+        self._note_opener(self.entries[item.id])
+
+    def _note_opener(self, entry: Entry) -> None:
+        if entry.item.kind == "user" and (self.opener is None or self.opener.item.turn < entry.item.turn):
             self.opener = entry
 
     def _count(self, entry: Entry, sign: int) -> None:
@@ -61,9 +70,11 @@ class History:
     def replace_with(self, entries: list[Entry]) -> None:
         self._reset()
         for entry in entries:
-            self._append(entry)
+            self.entries[entry.item.id] = entry
+            self.estimate += entry.estimate
+            self._note_opener(entry)
 
-    def edit(self, edit: HistoryEdit, sized: dict[int, Sized]) -> None:
+    def edit(self, edit: HistoryEdit, sized: Mapping[int, Sized]) -> None:
         if edit.live is not None:
             self.replace_with([self.entries.get(i) or self._entry(sized[i]) for i in edit.live if i in sized])
         for item_id in edit.dropped:
@@ -101,10 +112,12 @@ class History:
         """A request went out; with `counted`, the provider's usage came back."""
         self._sent_in_turn, self.compacted = turn, False
         if counted:
-            self._counted, self._output, self._anchor_total, self._reply = counted, output, self.estimate, 0
+            self._counted, self._output = counted, output
+            self._anchor_total, self._reply = self.estimate, 0
 
     def meter(self, turn: int) -> Meter:
-        added = self.estimate - self._anchor_total - self._reply if self._counted else 0
+        billed = self._reply if self._output else 0  # the harness has the provider's count for it
+        added = self.estimate - self._anchor_total - billed if self._counted else 0
         return Meter(
             self._counted,
             self._output,

@@ -1,11 +1,12 @@
 """A history that also knows its tokens by kind, and by what compaction may do with them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
-from ctxdoctor.model.events import FIXED_KINDS, Event, ItemKind, Request, Setup
+from ctxdoctor.model.events import FIXED_KINDS, Item, ItemKind, Request, Setup
 from ctxdoctor.model.policy import Entry, Policy
+from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Layers, Sized, Split
 from ctxdoctor.planner.tail import opens_unit
 from ctxdoctor.replay.history import History
@@ -27,8 +28,17 @@ class LayeredHistory(History):
         self._in_pinned_units: set[int] = set()
         self._locked = 0
 
+    def extend(self, items: Sequence[Item], sized: Mapping[int, Sized]) -> None:
+        super().extend(items, sized)
+        for item in items:
+            self._append(self.entries[item.id])
+
+    def replace_with(self, entries: list[Entry]) -> None:
+        super().replace_with(entries)
+        for entry in entries:
+            self._append(entry)
+
     def _append(self, entry: Entry) -> None:
-        History._append(self, entry)
         if opens_unit(entry):
             self._unit, self._unit_pinned = [], False
         self._unit.append(entry)
@@ -93,12 +103,12 @@ class LayeredHistory(History):
         return tokens
 
 
-def layers_of(events: Iterable[Event], sizing: Sizing, policies: list[Policy]) -> list[Layers]:
-    """For each request. `policies` has one for each Setup among the events."""
+def layers_of(session: Session, sizing: Sizing, policies: list[Policy]) -> list[Layers]:
+    """For each request. `policies` has one for each of the session's setups."""
     history = LayeredHistory(policies[0], sizing.unlogged or 0)
     upcoming = iter(policies)
     layers: list[Layers] = []
-    for event in history.play(events, sizing.sized):
+    for event in history.play(session, sizing.sized):
         if type(event) is Request:
             prompt = sizing.counts[len(layers)].prompt
             split = history.split(prompt, event.turn) if prompt and sizing.sized else None
@@ -109,11 +119,11 @@ def layers_of(events: Iterable[Event], sizing: Sizing, policies: list[Policy]) -
 
 
 def history_at(
-    events: Iterable[Event], sized: dict[int, Sized], unlogged: int, policy: Policy, n: int | None
+    session: Session, sized: dict[int, Sized], unlogged: int, policy: Policy, n: int | None
 ) -> LayeredHistory:
     """The history that request `n` was sent with; with None, the one that the log ends with."""
     history = LayeredHistory(policy, unlogged)
-    requests = (event for event in history.play(events, sized) if type(event) is Request)
+    requests = (event for event in history.play(session, sized) if type(event) is Request)
     for sent, request in enumerate(requests, 1):
         if sent == n:
             break

@@ -1,12 +1,12 @@
 """Sizes every prompt and item in the provider's tokens. Its count is the anchor, and estimates only fill the gaps."""
 
-from collections.abc import Iterable
 from math import floor
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import REPLY_KINDS, Compaction, Event, HistoryEdit, Item, Request, Size, Usage
+from ctxdoctor.model.events import REPLY_KINDS, Compaction, HistoryEdit, Item, Request, Size, Usage
 from ctxdoctor.model.figures import Source
+from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import Sized
 from ctxdoctor.replay.rates import Guesses, Rates
 
@@ -39,12 +39,11 @@ def rescaled(tokens: int, old: Size, new: Size) -> int:
     return tokens * new.bytes // old.bytes if old.bytes else min(tokens, new.bytes)
 
 
-def size_events(events: Iterable[Event], *, inherited: bool) -> Sizing:
-    sizer = _Sizer(inherited)
-    for event in events:
-        if type(event) is Item:
-            sizer.pending.append(event)
-        elif type(event) is Request:
+def size_session(session: Session) -> Sizing:
+    sizer = _Sizer(session.header.inherited)
+    for items, event in session.segments:
+        sizer.pending += items
+        if type(event) is Request:
             sizer.request(event)
         elif isinstance(event, HistoryEdit):
             sizer.edit(event)
@@ -62,6 +61,7 @@ class _Sizer:
         self.unlogged: int | None = None
         self.pending: list[Item] = []  # not sized yet
         self._inherited = inherited
+        self._n = 1  # of the next request
         self._rates = Rates()
         self._live: dict[int, int] = {}  # tokens by item id, but for those still pending
         self._total = 0
@@ -106,7 +106,7 @@ class _Sizer:
         if self._remainder is not None and (guesses or self.sized):
             due = round(self._total + self._remainder + expected)
             predicted = due if due > 1 else 1
-        count = _stated(request, predicted)
+        count = Count(request.usage.prompt, "log", predicted) if request.usage else _uncounted(request, predicted)
         if count.prompt is not None:
             self._anchor(count, count.prompt, guesses, expected)
         else:
@@ -116,6 +116,7 @@ class _Sizer:
         self.pending, self._usage = [], request.usage
         self._answered = self._answered or request.accepted
         self.counts.append(count)
+        self._n += 1
 
     def _anchor(self, count: Count, prompt: int, guesses: Guesses, expected: float) -> None:
         """Shares the growth of the prompt out among the items that came, as far as their bytes can explain it."""
@@ -138,7 +139,8 @@ class _Sizer:
             self._base = self.unlogged = max(0, self._remainder)
         elif self._cut:
             self._base = max(0, self._remainder)
-        self._moved, self._cut, self._last, self._last_unexplained = 0, False, count, unexplained
+        self._moved, self._cut = 0, False
+        self._last, self._last_unexplained = count, unexplained
 
     def _mark_spike(self, prompt: int) -> None:
         last = self._last
@@ -150,7 +152,7 @@ class _Sizer:
         if self._last and self._last_unexplained and self._last is self.counts[-1]:
             self._mark_spike(self._last.predicted or 0)
         if self.unlogged:  # a long first message that was underestimated would pass for overhead
-            self.unlogged = min(self.unlogged, *(c.prompt for c in self.counts if c.prompt and c.source != "estimate"))
+            self.unlogged = min(self.unlogged, *[c.prompt for c in self.counts if c.prompt and c.source != "estimate"])
         self.settle()
 
     def settle(self) -> None:
@@ -186,17 +188,14 @@ class _Sizer:
             self._place(thoughts, (usage.output - visible) / len(thoughts), counted=True)
 
     def _place(self, guesses: Guesses, scale: float, counted: bool) -> None:
-        n = len(self.counts) + 1
         for item, guess in guesses:
             tokens = self._live[item.id] = floor(guess * scale + 0.5)
             self._total += tokens
-            self.sized[item.id] = Sized(item, tokens, n, counted)
+            self.sized[item.id] = Sized(item, tokens, self._n, counted)
 
 
-def _stated(request: Request, predicted: int | None) -> Count:
+def _uncounted(request: Request, predicted: int | None) -> Count:
     error = request.error
-    if request.usage:
-        return Count(request.usage.prompt, "log", predicted)
     if error and error.prompt and error.kind == "overflow" and not error.prompt_is_bound:
         return Count(error.prompt, "provider", predicted, request.refused)
     return Count(None, None, predicted, request.refused)

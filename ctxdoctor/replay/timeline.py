@@ -8,7 +8,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxdoctor.model.events import Block, Event, Request, Route, Setup
+from ctxdoctor.model.events import Block, Request, Route, Setup
 from ctxdoctor.model.figures import Figure, Settings, Value
 from ctxdoctor.model.policy import Policy, PolicyLookup
 from ctxdoctor.model.session import Session
@@ -17,7 +17,7 @@ from ctxdoctor.replay.contents import contents_of, pins_of
 from ctxdoctor.replay.layers import history_at, layers_of
 from ctxdoctor.replay.provider import budget_of, gather
 from ctxdoctor.replay.reconcile import Reconciled, fills_window, reconcile
-from ctxdoctor.replay.sizing import Sizing, size_events
+from ctxdoctor.replay.sizing import Sizing, size_session
 from ctxdoctor.replay.timing import early
 from ctxdoctor.replay.walk import Sent, Stretch, Tried, Walk, walk
 
@@ -33,35 +33,38 @@ def settings_of(setup: Setup, flags: Mapping[str, Value]) -> Settings:
     return Settings(setup.config).changed(setup.logged, "log").changed(flags)
 
 
-def _without_placeholders(events: tuple[Event, ...]) -> tuple[Event, ...]:
+def _without_placeholders(session: Session) -> Session:
     """Some gateways fill in a count of 1 where they have none."""
-    filled = {id(e) for e in events if type(e) is Request and e.usage is not None and e.usage.prompt <= 1}
-    return tuple(replace(e, usage=None, answered=True) if id(e) in filled else e for e in events) if filled else events
+    filled = {id(e) for _, e in session.segments if type(e) is Request and e.usage and e.usage.prompt <= 1}
+    if not filled:
+        return session
+    events = (replace(event, usage=None, answered=True) if id(event) in filled else event for event in session.events)
+    return Session(session.header, tuple(events))
 
 
 def replay(session: Session, find_policy: PolicyLookup, overrides: Overrides) -> Timeline:
-    header, events = session.header, _without_placeholders(session.events)
+    session = _without_placeholders(session)
     policies = [
         find_policy(overrides.policy or setup.policy, settings_of(setup, overrides.settings), setup.route)
         for setup in session.setups
     ]
-    sizing = size_events(events, inherited=header.inherited)
-    walked = walk(events, sizing, list(zip(session.setups, policies, strict=True)))
+    sizing = size_session(session)
+    walked = walk(session, sizing, policies)
     stretches = [stretch for stretch in walked.stretches if stretch.steps] or walked.stretches[-1:]
     states = [reconcile(stretch) for stretch in stretches]
     regimes = _regimes(stretches, states)
-    moments = _moments(stretches, regimes, cache(partial(layers_of, events, sizing, policies)))
+    moments = _moments(stretches, regimes, cache(partial(layers_of, session, sizing, policies)))
     rows = tuple([moment for moment in moments if type(moment) is Row])
     return Timeline(
-        header,
+        session.header,
         rows,
         tuple([moment for moment in moments if type(moment) is Attempt]),
         tuple(moments),
         tuple(regimes),
         sizing.sized,
         sizing.unlogged,
-        _contents(walked, rows, sizing, header.inherited),
-        _pins(events, sizing, rows),
+        _contents(walked, rows, sizing, session.header.inherited),
+        _pins(session, sizing, rows),
         tuple(dict.fromkeys(note for state in states for note in state.notes)),
     )
 
@@ -108,8 +111,9 @@ def _moments(stretches: list[Stretch], regimes: list[Regime], layers: AllLayers)
                 row = _row(n, step, regime, layers)
                 if succeeded is not None and isinstance(attempt := moments[succeeded], Attempt):
                     moments[succeeded] = replace(attempt, after=row.prompt if row.counted or row.overflowed else None)
+                    succeeded = None
                 moments.append(row)
-                n, succeeded = n + 1, None
+                n += 1
             elif isinstance(step, Block):
                 moments.append(Blocked(n, step))
             else:
@@ -119,12 +123,13 @@ def _moments(stretches: list[Stretch], regimes: list[Regime], layers: AllLayers)
 
 
 def _row(n: int, sent: Sent, regime: Regime, layers: AllLayers) -> Row:
-    request, count, meter, asked = sent.request, sent.count, sent.meter, sent.max_tokens
+    request, meter, asked = sent.request, sent.meter, sent.max_tokens
+    count = sent.count
     return Row(
         n,
         request,
         regime,
-        _outcome(request),
+        "ok" if request.usage and not request.called_overflow else _outcome(request),
         count.prompt,
         count.source,
         count.source in ("log", "provider"),
@@ -140,7 +145,7 @@ def _row(n: int, sent: Sent, regime: Regime, layers: AllLayers) -> Row:
 
 
 def _outcome(request: Request) -> Outcome:
-    if request.usage or request.accepted:
+    if request.accepted:
         return "relabelled" if request.called_overflow else "ok"
     return "rejected" if request.refused else "error"
 
@@ -162,11 +167,11 @@ def _contents(walked: Walk, rows: tuple[Row, ...], sizing: Sizing, inherited: bo
     return contents_of(walked.entries, rows[walked.telling - 1], sizing, inherited=inherited)
 
 
-def _pins(events: tuple[Event, ...], sizing: Sizing, rows: tuple[Row, ...]) -> Pins | None:
+def _pins(session: Session, sizing: Sizing, rows: tuple[Row, ...]) -> Pins | None:
     if not any(map(attrgetter("item.pinned"), sizing.sized.values())):
         return None
     held = [(row.split.pinned + row.split.locked, -row.n) for row in rows if row.split and row.split.pinned]
     if not held:
         return None
     row = rows[-max(held)[1] - 1]
-    return pins_of(history_at(events, sizing.sized, sizing.unlogged or 0, row.regime.policy, row.n), row)
+    return pins_of(history_at(session, sizing.sized, sizing.unlogged or 0, row.regime.policy, row.n), row)

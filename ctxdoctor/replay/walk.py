@@ -1,13 +1,13 @@
 """Goes through a session's events and notes what the harness knew at each request and compaction."""
 
-from collections.abc import Iterable
 from operator import attrgetter
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import Block, Compaction, Event, Request, Setup
+from ctxdoctor.model.events import Block, Compaction, Request, Setup
 from ctxdoctor.model.figures import Figure
 from ctxdoctor.model.policy import Entry, Meter, Policy
+from ctxdoctor.model.session import Session
 from ctxdoctor.replay.history import History
 from ctxdoctor.replay.sizing import Count, Sizing
 
@@ -45,16 +45,16 @@ class Walk(Struct, frozen=True):
     entries: list[Entry]  # its history
 
 
-def walk(events: Iterable[Event], sizing: Sizing, policies: list[tuple[Setup, Policy]]) -> Walk:
-    """`policies` has one entry for each Setup among the events."""
-    stretches = [Stretch(setup, policy) for setup, policy in policies]
+def walk(session: Session, sizing: Sizing, policies: list[Policy]) -> Walk:
+    """`policies` has one for each of the session's setups."""
+    stretches = [Stretch(setup, policy) for setup, policy in zip(session.setups, policies, strict=True)]
     upcoming, prompts = iter(stretches), iter(sizing.before_compactions)
     stretch = stretches[0]
     history = History(stretch.policy, sizing.unlogged or 0)
     n, telling = 0, _most_telling(sizing.counts)
     walked = Walk(stretches, 0, [])
     unfinished: Tried | None = None  # a compaction whose result is still coming in
-    for event in history.play(events, sizing.sized):
+    for event in history.play(session, sizing.sized):
         if type(event) is Request:
             count = sizing.counts[n]
             n += 1

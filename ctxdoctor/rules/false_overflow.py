@@ -7,7 +7,7 @@ REALLY = {"rate-limit": "a rate limit", "output-limit": "a refusal of its max_to
 
 
 def check(timeline: Timeline) -> Hit | None:
-    rows = [row for row in timeline.rows if row.request.called_overflow and row.outcome != "rejected"]
+    rows = [row for row in timeline.unusual if row.request.called_overflow and row.outcome != "rejected"]
     if not rows:
         return None
     first = rows[0]

@@ -14,13 +14,15 @@ def check(timeline: Timeline) -> Hit | None:
     if first is None or timeline.unlogged is None or first.turn > 1 or not first.prompt:
         return None
     trigger, name = first.regime.budget.trigger, first.regime.policy.title
+    if trigger is None or 2 * first.prompt <= trigger.value:
+        return None
     own = sum(
         s.tokens for s in timeline.sized.values() if s.n <= first.n and s.item.kind not in ("system", "tools", "notice")
     )
     fixed = min(first.prompt - own, *(row.prompt for row in timeline.rows if row.prompt and row.counted))
-    if trigger and LONG_MESSAGE * trigger.value < own:  # the error in its estimate could be all of the overhead
+    if LONG_MESSAGE * trigger.value < own:  # the error in its estimate could be all of the overhead
         fixed = sum(s.tokens for s in timeline.sized.values() if s.n <= first.n and s.item.kind in FIXED_KINDS)
-    if trigger is None or 2 * min(fixed, first.prompt - DENSEST * own) <= trigger.value:
+    if 2 * min(fixed, first.prompt - DENSEST * own) <= trigger.value:
         return None
     harmed = could_not_shrink(timeline) or [attempt for attempt in longest_loop(timeline) if not attempt.failed]
     what = "system prompt and tools" if timeline.sized else "system prompt, tools and first message"

@@ -7,7 +7,9 @@ from ctxdoctor.rules.rule import Hit, Rule
 
 def check(timeline: Timeline) -> Hit | None:
     errors: list[tuple[Row | Attempt, Refusal | None]] = [
-        (row, row.request.error) for row in timeline.rows if row.outcome == "error" and row.request.finish != "length"
+        (row, row.request.error)
+        for row in timeline.unusual
+        if row.outcome == "error" and row.request.finish != "length"
     ]
     errors += [(a, a.compaction.error) for a in timeline.attempts if a.compaction.failure == "errored"]
     capped = [(place, error) for place, error in errors if error and error.kind == "output-limit"]

@@ -17,7 +17,7 @@ def _tipped_over(timeline: Timeline, result: Sized) -> bool:
 
 
 def check(timeline: Timeline) -> Hit | None:
-    results = [s for s in timeline.sized.values() if s.tokens > OVERSIZED and s.item.kind == "tool-result"]
+    results = [result for result in timeline.results if result.tokens > OVERSIZED]
     results = list(
         {result.item.call or -result.item.id: result for result in reversed(results)}.values()
     )  # not its copies

@@ -5,7 +5,7 @@ from ctxdoctor.rules.rule import Hit, Rule
 
 
 def check(timeline: Timeline) -> Hit | None:
-    rows = [row for row in timeline.rows if row.request.finish == "length" and row.outcome != "rejected"]
+    rows = [row for row in timeline.unusual if row.request.finish == "length" and row.outcome != "rejected"]
     if not rows:
         return None
     last = rows[-1]
