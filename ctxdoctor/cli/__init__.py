@@ -1,5 +1,6 @@
 """The command line. Each command connects a reader to a reporter, and imports them only when it runs."""
 
+import atexit
 import gc
 import io
 import sys
@@ -52,4 +53,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # or Python searches every module for cycles on its way out
     build()(prog_name="ctxdoctor")

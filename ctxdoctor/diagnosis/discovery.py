@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxdoctor.harnesses.places import Machine
-from ctxdoctor.harnesses.registry import harness, harnesses
+from ctxdoctor.harnesses.registry import harness, harnesses, keeper_of
 from ctxdoctor.model.errors import UnreadableError
 
 NEVER_HOLD_LOGS = frozenset({".git", "node_modules", "__pycache__", ".venv"})
@@ -70,8 +70,11 @@ def _reason(error: OSError) -> str:
 
 def is_side_file(found: Found) -> bool:
     """A config or sidecar, which a reader opens by itself and which is no session."""
+    if found.named:
+        return False
     path = Path(found.path).absolute()
-    return not found.named and any(each.is_side_file(path) for each in harnesses())
+    owner = keeper_of(path) if path.suffix == ".jsonl" else None  # to ask every harness, we must import every one
+    return any(each.is_side_file(path) for each in ([owner] if owner else harnesses()))
 
 
 def deserves_mention(found: Found) -> bool:

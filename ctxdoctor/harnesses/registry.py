@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 from ctxdoctor.harnesses.harness import Harness
 from ctxdoctor.harnesses.versions import is_at_least
@@ -25,6 +26,7 @@ NAMES = (
     "codewhale",
     "scrubbed",
 )
+_HOMES = {".claude": "claude-code", ".codex": "codex"}
 
 
 @cache
@@ -37,6 +39,12 @@ def harness(name: str) -> Harness:
 
 def harnesses() -> Iterator[Harness]:
     return map(harness, NAMES)
+
+
+def keeper_of(path: Path) -> Harness | None:
+    """The harness whose own folder is the nearest hidden one above a file, if it is one of the commonest."""
+    hidden = next((name for name in reversed(path.parts[:-1]) if name.startswith(".")), "")
+    return harness(_HOMES[hidden]) if hidden in _HOMES else None
 
 
 @cache

@@ -111,6 +111,9 @@ class _Roles:
     def take(self, patterns: tuple[str, ...]) -> int | None:
         return next((_integer(matches[0]) for pattern in patterns if (matches := self._claim(pattern))), None)
 
+    def has_more(self) -> bool:
+        return any(match.start(1) not in self._taken for match in _compiled("#").finditer(self._text))
+
     def take_sum(self, pattern: str) -> int:
         # Keyed by wording, since a gateway often repeats the message and no part may count twice.
         parts = {self._text[match.end(1) : match.end()]: _integer(match) for match in reversed(self._claim(pattern))}
@@ -125,6 +128,8 @@ class _Roles:
 def overflow_numbers(text: str) -> Numbers:
     roles = _Roles(text)
     roles.take(_STATUS)  # or "400 Context size has been exceeded" would state a window
+    if not roles.has_more():  # most errors, and it spares them the compiling of every pattern
+        return Numbers()
     reserve = roles.take(_RESERVE)
     itemised = roles.take_sum(_PROMPT_PART)
     window = roles.take(_WINDOW)

@@ -37,9 +37,14 @@ class Shape:
         words = _GAP_PATTERN.join(f"{_WORD_START}({spaced(part)})" for part in self._parts)
         return re.compile(f"(?:{self._before}){words}(?:{self._after})", FLAGS)
 
+    @cached_property
+    def _clues(self) -> list[str]:
+        """Parts to look for first, because most texts lack one and the whole takes long to compile."""
+        return sorted(map(spaced, self._parts), key=len)[:2] if len(self._parts) > 1 else []
+
     def phrase(self, text: str) -> str:
         """The words of the first match in plain text, or "" if there is none."""
-        match = self._pattern.search(text)
+        match = self._pattern.search(text) if all(re.search(clue, text, FLAGS) for clue in self._clues) else None
         if match is None:
             return ""
         pieces = (_quote_gap(piece) if index % 2 else piece for index, piece in enumerate(match.groups()))
