@@ -3,9 +3,9 @@
 import io
 import sqlite3
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -13,15 +13,13 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from ctxdoctor.containers import sqlite, streams
+from ctxdoctor.containers.lines import blocks, decoded_runs
 from ctxdoctor.containers.records import PADDING, Tally
 from ctxdoctor.model.errors import UnreadableError
 
 T = TypeVar("T")
 
-MAX_LINE = 256 << 20
 MAX_DOCUMENT = 1 << 30
-RUN_BYTES = 4 << 20  # of lines that are decoded before a reader gets them
-RECORD_BYTES = 500  # that a decoded record takes, however short its line
 HEAD_RECORDS = 24
 HEAD_BYTES = 1 << 16
 LONG_HEAD_RECORDS = 1_000
@@ -90,36 +88,22 @@ class LogFile:
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Every line that is not blank, with its number."""
         with streams.as_utf8(self._open()) as stream:
-            yield from (entry for entry in _numbered(stream) if _has_content(*entry))
+            yield from (entry for entry in enumerate(chain.from_iterable(blocks(stream)), 1) if not entry[1].isspace())
 
     def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
-        """Every line that parses as the decoder's type. The others are counted."""
+        """Every line that parses as the decoder's type. The others are counted, each when its turn comes."""
         return chain.from_iterable(self._runs(decoder))
 
-    def _runs(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[list[tuple[int, T]]]:
-        """Decoding and reading are both faster in long turns. A run ends before damage, so that is counted in order."""
-        tally, decode = self.tally, decoder.decode
-        run: list[tuple[int, T]] = []
-        room = RUN_BYTES
+    def _runs(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[Iterable[tuple[int, T]]]:
         with streams.as_utf8(self._open()) as stream:
-            for number, line in _numbered(stream):
-                try:
-                    run.append((number, decode(line)))
-                    room -= len(line) + RECORD_BYTES
-                    if room > 0:
-                        continue
-                    damaged = False
-                except (ValueError, RecursionError):
-                    damaged = True
-                tally.records += len(run)
-                yield run
-                run, room = [], RUN_BYTES
-                if damaged and _has_content(number, line):
-                    tally.records += 1
-                    if (record := tally.parse(line, decoder, number)) is not None:
-                        run.append((number, record))
-        tally.records += len(run)
-        yield run
+            for first, run, rejected in decoded_runs(stream, decoder.decode):
+                self.tally.records += len(run)
+                yield enumerate(run, first)
+                if rejected and not rejected.isspace():
+                    self.tally.records += 1
+                    number = first + len(run)
+                    if (record := self.tally.parse(rejected, decoder, number)) is not None:
+                        yield [(number, record)]
 
     def read(self, limit: int = MAX_DOCUMENT) -> bytes:
         with streams.as_utf8(self._open()) as stream:
@@ -195,16 +179,6 @@ class LogFile:
                 else:
                     self._connection = sqlite.load(_all_of(stream, MAX_DOCUMENT))
         return self._connection
-
-
-def _numbered(stream: io.BufferedIOBase) -> Iterator[tuple[int, bytes]]:
-    return enumerate(iter(partial(stream.readline, MAX_LINE), b""), 1)
-
-
-def _has_content(number: int, line: bytes) -> bool:
-    if len(line) >= MAX_LINE:
-        raise UnreadableError(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
-    return not line.isspace()
 
 
 def _all_of(stream: io.BufferedIOBase, limit: int) -> bytes:

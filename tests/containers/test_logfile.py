@@ -5,7 +5,6 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ctxdoctor.containers import logfile
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.containers.streams import zstd
 from ctxdoctor.model.errors import UnreadableError
@@ -64,7 +63,7 @@ def test_the_fields_of_an_unknown_record_are_no_damage():
 
 
 def test_a_line_just_under_the_limit_is_read(monkeypatch):
-    monkeypatch.setattr(logfile, "MAX_LINE", 1 << 20)
+    monkeypatch.setattr("ctxdoctor.containers.lines.MAX_LINE", 1 << 20)
     under, over = (b'{}\n{"text":"%s"}\n' % (b"x" * ((1 << 20) - spare)) for spare in (13, 11))
     assert len(read(under)[0]) == 2
     with pytest.raises(UnreadableError, match="line 2 is over the limit of 1 MiB"):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from ctxdoctor.containers.config import MAX_CONFIG
-from ctxdoctor.containers.logfile import MAX_LINE
+from ctxdoctor.containers.lines import MAX_LINE
 from ctxdoctor.containers.records import MAX_NESTING
 from ctxdoctor.containers.streams import zstd
 from ctxdoctor.refusals import decode
