@@ -88,7 +88,8 @@ class LogFile:
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Every line that is not blank, with its number."""
         with streams.as_utf8(self._open()) as stream:
-            yield from (entry for entry in enumerate(chain.from_iterable(blocks(stream)), 1) if not entry[1].isspace())
+            lines = chain.from_iterable(io.BytesIO(block) for _, block in blocks(stream))
+            yield from (entry for entry in enumerate(lines, 1) if not entry[1].isspace())
 
     def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
         """Every line that parses as the decoder's type. The others are counted, each when its turn comes."""
@@ -96,7 +97,7 @@ class LogFile:
 
     def _runs(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[Iterable[tuple[int, T]]]:
         with streams.as_utf8(self._open()) as stream:
-            for first, run, rejected in decoded_runs(stream, decoder.decode):
+            for first, run, rejected in decoded_runs(stream, decoder):
                 self.tally.records += len(run)
                 yield enumerate(run, first)
                 if rejected and not rejected.isspace():

@@ -13,12 +13,12 @@ from ctxdoctor.refusals.shapes import first_phrase
 from ctxdoctor.refusals.text import readings
 
 _LONGEST_CACHED = 2000
-_REQUEST_ID = re.compile(r"\breq_[A-Za-z0-9]{16,}")
+_REQUEST_ID = r"\breq_[A-Za-z0-9]{16,}"
 
 
 def decode(text: str, status: int | None = None) -> Refusal:
     """The kind of error that `text` is and the numbers that it states. `status` is the HTTP status, if logged."""
-    text = _REQUEST_ID.sub("req_id", text)  # it states nothing, and would make each repeat of an error a new text
+    text = re.sub(_REQUEST_ID, "req_id", text)  # it states nothing, and makes each repeat of an error a new text
     return (_decode_cached if len(text) <= _LONGEST_CACHED else _decode)(text, status)
 
 

@@ -1,4 +1,3 @@
-import gzip
 import multiprocessing
 import os
 import signal
@@ -97,9 +96,9 @@ def test_on_a_dask_cluster(tmp_path):
 @pytest.mark.parametrize("delay", [0, 1.5], ids=["while workers start", "while they work"])
 def test_ctrl_c_stops_everything_quietly(tmp_path, delay):
     log = healthy(1).save(tmp_path)
-    endless = log.read_bytes() + b"{torn\n" * 10_000_000  # far longer to read than the test waits
+    endless = log.read_bytes() + b"{torn\n" * 3_000_000  # far longer to read than the test waits
     for name in ("a", "b"):
-        save(tmp_path / f"{name}.jsonl", gzip.compress(endless, 1))
+        save(tmp_path / f"{name}.jsonl", endless)
     audit = started("audit", tmp_path, "--workers", 2)
     deadline = time.monotonic() + 60
     while len(children := psutil.Process(audit.pid).children()) < 2 and time.monotonic() < deadline:

@@ -55,9 +55,9 @@ class Conversation:
         """False for a row that is no part of a conversation."""
         match row.type:
             case "assistant":
-                self._assistant(row, number)
+                self.assistant(row, number)
             case "user":
-                self._user(row, number)
+                self.user(row, number)
             case "attachment":
                 self._attachment(row, number)
             case "system":
@@ -147,7 +147,7 @@ class Conversation:
             self.history.clear_results(last - usage.prompt, where)
         self._prompts = (last, usage.prompt)
 
-    def _assistant(self, row: Row, number: int) -> None:
+    def assistant(self, row: Row, number: int) -> None:
         message = row.message
         if message is None:
             return
@@ -179,7 +179,7 @@ class Conversation:
                 self.history.restore_results(where)
             self.failures.gave_up(row, text, where, epoch(row.timestamp), self.setups)
 
-    def _user(self, row: Row, number: int) -> None:
+    def user(self, row: Row, number: int) -> None:
         if row.message is None:
             return
         content = row.message.content

@@ -74,20 +74,16 @@ class Transcript:
         self._main = Conversation(log, self._setups, sidecar, self._agent)
 
     def read(self, rows: Iterator[tuple[int, Row]]) -> Iterator[Session]:
-        main, setups, tally = self._main, self._setups, self._log.tally
+        main, setups = self._main, self._setups
         subagents = Subagents(self._log, setups, self._first.cwd, self._has_own_file)
         history, step_of = main.history, main.history.step_of
         last = None
         for number, row in rows:
-            kind, uuid = row.type, row.uuid.encode() if row.uuid else b""
+            kind = row.type
             if kind not in CONVERSATION:
-                if kind == "api-request-route":
-                    setups.provider = row.provider or ""
-                elif kind not in BOOKKEEPING and not main.take(row, number):
-                    tally.count_unknown(number)
-                    if uuid:
-                        step_of[uuid] = history.step
+                self._aside(row, number)
                 continue
+            uuid = row.uuid and row.uuid.encode()
             if uuid in step_of:  # a resume can write rows again
                 continue
             if row.isSidechain and self._agent is None:
@@ -98,10 +94,14 @@ class Transcript:
             if row.version != setups.version and row.version:
                 main.flush()
                 setups.version = row.version
-            if kind != "progress":
-                main.take(row, number)
-                if subagents.running and kind == "user":
+            if kind == "assistant":
+                main.assistant(row, number)
+            elif kind == "user":
+                main.user(row, number)
+                if subagents.running:
                     subagents.returned(row, number)
+            elif kind != "progress":
+                main.take(row, number)
             elif row.data and row.data.agentId:
                 subagents.progress(row, row.data, number)
             if uuid:
@@ -110,6 +110,14 @@ class Transcript:
         session = main.finish(self._header(epoch(last)), self._copied_up_to)
         yield session
         yield from subagents.finish(session.header)
+
+    def _aside(self, row: Row, number: int) -> None:
+        if row.type == "api-request-route":
+            self._setups.provider = row.provider or ""
+        elif row.type not in BOOKKEEPING and not self._main.take(row, number):
+            self._log.tally.count_unknown(number)
+            if row.uuid:
+                self._main.history.step_of[row.uuid.encode()] = self._main.history.step
 
     def _note_origin(self, row: Row, number: int) -> None:
         """Finds the last line that a fork copied, by whichever sign its version leaves."""
