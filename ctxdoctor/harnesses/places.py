@@ -32,7 +32,9 @@ class Machine(Struct, frozen=True):
 
 def above(log: Path, name: str) -> Path | None:
     """The folder that holds the nearest ancestor called `name`: for "sessions", usually the harness's own."""
-    return next((parent.parent for parent in log.absolute().parents if parent.name == name), None)
+    log = log.absolute()
+    folders = log.parts[-2::-1]
+    return log.parents[folders.index(name) + 1] if name in folders else None
 
 
 def within_home(folder: str) -> str | None:

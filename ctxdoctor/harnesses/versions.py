@@ -1,8 +1,10 @@
 """The order of a harness's versions."""
 
 import re
+from functools import lru_cache
 
 
+@lru_cache(maxsize=256)
 def version_key(version: str) -> tuple[int, ...]:
     """A release candidate has the rules of its release."""
     numbers = [int(part) for part in re.findall(r"\d{1,9}", re.split(r"[-+]", version)[0])]

@@ -5,9 +5,9 @@ from collections import deque
 from ctxdoctor.model.events import Item, Size
 
 START_RATE = 0.28  # tokens per byte of code and tool output, before anything is known
-START_WEIGHT = 1_500  # the bytes' worth of trust that the starting rate, and a tool's inherited one, get
+START_WEIGHT = 1_500.0  # the bytes' worth of trust that the starting rate, and a tool's inherited one, get
 MEMORY = 0.93  # of what earlier steps showed, kept at each new one
-SMALL_STEP = 500  # bytes; below it a step shows the framing around a message, above it the rate
+SMALL_STEP = 500.0  # bytes; below it a step shows the framing around a message, above it the rate
 START_FRAMING = 8.0
 FRAMINGS_KEPT = 9
 START_IMAGE = 1_200.0
@@ -24,7 +24,7 @@ class Rates:
     def __init__(self) -> None:
         self.framing = START_FRAMING
         self._image = START_IMAGE
-        self._overall = (START_RATE * START_WEIGHT, float(START_WEIGHT))  # tokens, weight
+        self._overall = (START_RATE * START_WEIGHT, START_WEIGHT)  # tokens, weight
         self._rate = START_RATE
         self._by_source: dict[str, tuple[float, float]] = {}
         self._cl100k = (0.0, 0.0)  # provider tokens, cl100k tokens

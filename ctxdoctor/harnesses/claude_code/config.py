@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxdoctor.containers.config import Config, first_settings
+from ctxdoctor.containers.config import Config
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK, release
 from ctxdoctor.harnesses.claude_code.policy import COMPACT_WINDOW, NAME, PATHS, SWITCHED_BY, SWITCHES
@@ -57,12 +57,12 @@ class UserSettings:
         return found
 
     def _first(self, *paths: ConfigPath) -> Setting | None:
-        return first_settings({"": [(config, path) for path in paths for config in self._files]}).get("")
+        return next(filter(None, (config.setting(*path) for path in paths for config in self._files)), None)
 
 
 def settings_around(log: LogFile, folder: str | None) -> UserSettings:
     root = above(log.path, "projects")
-    if root is None or not _PROJECT.match(log.path.absolute().relative_to(root).parts[1]):
+    if root is None or not _PROJECT.match(log.path.absolute().parts[len(root.parts) + 1]):
         return UserSettings(log, [])
     project = project_folder(root.parent, folder)
     own = [project / ".claude" / name for name in ("settings.local.json", "settings.json")] if project else []

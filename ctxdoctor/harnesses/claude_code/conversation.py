@@ -117,7 +117,7 @@ class Conversation:
         return Session(session.header, tuple(events))
 
     def _request(self, reply: Reply) -> None:
-        where, (usage, finish) = reply.where, reply.outcome()
+        where, (usage, finish) = reply.rows[0][0], reply.outcome()
         if not self.failures.attempts:
             if reply.model != self.setups.model:
                 self._prompts, self._peak = (0, 0), 0
@@ -156,18 +156,19 @@ class Conversation:
             self._own_words(row, message, where)
             return
         reply_id = message.id or row.uuid or str(number)
-        if self._reply is None or self._reply.id != reply_id:
+        if self._reply and self._reply.id == reply_id:
+            self._reply.rows.append((where, message))
+        else:
             self.flush()
             self.history.open(row.parentUuid or "", where)
             model = row.requestedModel or message.model or self.setups.model
-            self._reply = Reply(reply_id, where, model, row.timestamp, [])
-        self._reply.extend(message, where)
+            self._reply = Reply(reply_id, model, row.timestamp, [(where, message)])
 
     def _own_words(self, row: Row, message: Message, where: Where) -> None:
         text, size = flatten(message.content)
         cut_off = row.apiError == "max_output_tokens" or "output token maximum" in text
         if cut_off and self._reply:
-            self._reply.stop_reason = "max_tokens"
+            self._reply.cut_off = True
         self.flush()
         if not row.isApiErrorMessage:
             self.history.open(row.parentUuid or "", where)
@@ -279,7 +280,7 @@ def _is_copied(event: Event, up_to: int) -> bool:
 
 def _with_likely_kinds(events: list[Event]) -> list[Event]:
     """A recovered 413 looks like a recovered overflow, so it takes the kind of the refusals that are stated."""
-    refused = [(n, event) for n, event in enumerate(events) if isinstance(event, Request) and event.refused]
+    refused = [(n, event) for n, event in enumerate(events) if type(event) is Request and event.refused]
     if {request.error.kind for _, request in refused if request.error and not request.inferred} == {"payload"}:
         for n, request in refused:
             if request.inferred and request.error and request.error.window is None:

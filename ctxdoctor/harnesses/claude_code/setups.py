@@ -1,10 +1,7 @@
 """The route, version and limits in force, which a transcript gives in pieces."""
 
-from functools import cached_property
-
-from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.builder import SessionBuilder
-from ctxdoctor.harnesses.claude_code.config import UserSettings, settings_around
+from ctxdoctor.harnesses.claude_code.config import UserSettings
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK
 from ctxdoctor.harnesses.claude_code.policy import NAME, Blocking, is_reactive
 from ctxdoctor.harnesses.versions import is_at_least
@@ -15,14 +12,13 @@ from ctxdoctor.model.figures import AUTO_COMPACTION, MAX_OUTPUT, Settings, Value
 class Setups:
     """The reader sets the attributes as it meets them, and announces them before each request."""
 
-    def __init__(self, log: LogFile, folder: str | None, version: str | None) -> None:
+    def __init__(self, settings: UserSettings, version: str | None) -> None:
         self.version = version
         self.provider = ""
         self.model = ""
         self.max_tokens: int | None = None
         self.long_context = False
-        self._log = log
-        self._folder = folder
+        self._settings = settings
         self._announced: tuple[object, ...] = ()
 
     @property
@@ -37,9 +33,8 @@ class Setups:
     def compacts(self) -> bool:
         return Settings(self._settings.limits(self.model)).switch(AUTO_COMPACTION, True)
 
-    @cached_property
-    def _settings(self) -> UserSettings:
-        return settings_around(self._log, self._folder)
+    def of_subagent(self) -> "Setups":
+        return Setups(self._settings, self.version)
 
     def announce(self, builder: SessionBuilder, model: str, where: Where) -> None:
         state = (model, self.version, self.provider, self.max_tokens, self.long_context)

@@ -19,11 +19,10 @@ _RESULTS: "msgspec.json.Decoder[AgentResult | str | list[msgspec.Raw] | None]" =
 
 
 class Subagents:
-    def __init__(self, log: LogFile, setups: Setups, folder: str | None, has_own_file: Callable[[str], bool]) -> None:
+    def __init__(self, log: LogFile, setups: Setups, has_own_file: Callable[[str], bool]) -> None:
         self.running: dict[str | None, Conversation] = {}  # by the id of the call that started each
         self._log = log
         self._setups = setups
-        self._folder = folder
         self._has_own_file = has_own_file
         self._agents: dict[str, Conversation | None] = {}
         self._owners: dict[str | None, str] = {}  # by a row's uuid
@@ -41,7 +40,7 @@ class Subagents:
 
     def take(self, agent: str, row: Row, number: int, call: str | None) -> None:
         if agent not in self._agents:
-            setups = Setups(self._log, self._folder, self._setups.version)
+            setups = self._setups.of_subagent()
             self._agents[agent] = None if self._has_own_file(agent) else Conversation(self._log, setups, echo=True)
         conversation = self._agents[agent]
         if conversation and conversation.take(row, number) and call:

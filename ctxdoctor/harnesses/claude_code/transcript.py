@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.claude_code.config import settings_around
 from ctxdoctor.harnesses.claude_code.content import flatten
 from ctxdoctor.harnesses.claude_code.conversation import Conversation
 from ctxdoctor.harnesses.claude_code.policy import NAME
@@ -68,14 +69,14 @@ class Transcript:
         # A fork's file opens with its own first prompt being queued, and then come the parent's older rows.
         queued = [row.timestamp for _, row in preamble if row.operation == "dequeue"]
         self._opened = epoch(queued[0]) if queued and first.parentUuid is None else None
-        self._setups = Setups(log, first.cwd, first.version)
+        self._setups = Setups(settings_around(log, first.cwd), first.version)
         folder = self._subagent_folder()
         sidecar = log.beside(folder / SIDECAR) if folder else None
         self._main = Conversation(log, self._setups, sidecar, self._agent)
 
     def read(self, rows: Iterator[tuple[int, Row]]) -> Iterator[Session]:
         main, setups = self._main, self._setups
-        subagents = Subagents(self._log, setups, self._first.cwd, self._has_own_file)
+        subagents = Subagents(self._log, setups, self._has_own_file)
         history, step_of = main.history, main.history.step_of
         last = None
         for number, row in rows:

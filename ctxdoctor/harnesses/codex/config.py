@@ -48,7 +48,7 @@ class Configs:
         profiles = [profile for profile in self._profiles if self._route(profile) == route]
         if len(profiles) > 1 or self._route(self._base) == route:
             profiles = []  # nothing shows which was in use
-        layers = [*self._project, *profiles, self._base]
+        layers = [layer for layer in (*self._project, *profiles, self._base) if layer]
         limits = first_settings({key: [(layer, (name,)) for layer in layers] for key, name in CONFIG_NAMES.items()})
         if any(layer.text(f"{COMPACT_LIMIT}_scope") not in ("", "total") for layer in layers):
             limits.pop(COMPACT_LIMIT, None)  # it then measures growth, not the prompt
