@@ -6,20 +6,20 @@ from typing import TypeVar
 
 from msgspec.json import Decoder
 
-from ctxdoctor.containers.streams import CHUNK
 from ctxdoctor.model.errors import UnreadableError
 
 T = TypeVar("T")
 
 MAX_LINE = 256 << 20
-RUN_BYTES = 2 << 20  # decoding and reading are both faster when they take long turns
+BLOCK = 100_000  # bytes; from 128 KiB, malloc asks the system for fresh pages each time
+RUN_BYTES = 1 << 19  # decoding and reading are both faster when they take long turns
 RECORD_BYTES = 500  # of memory for a decoded record, however short its line
 
 
 def blocks(stream: io.BufferedIOBase) -> Iterator[tuple[int, bytes | memoryview]]:
     """Whole lines, with their count. A line that would end a block in its middle comes as a block of its own."""
     number = 0
-    while block := stream.read(CHUNK):
+    while block := stream.read(BLOCK):
         end = block.rfind(b"\n") + 1
         if end:
             count = len(block) - len(block.replace(b"\n", b""))  # three times as fast as count()

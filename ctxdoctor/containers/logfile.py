@@ -71,7 +71,7 @@ class LogFile:
             raw = io.FileIO(self.path)
         else:
             raise UnreadableError("it is not a regular file")
-        return streams.unpack(io.BufferedReader(raw, streams.CHUNK), self._torn)
+        return streams.unpack(io.BufferedReader(raw), self._torn)
 
     def _torn(self) -> None:
         self.tally.problem("the compressed data ends early or is damaged; all before that was read")

@@ -19,7 +19,7 @@ else:
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-CHUNK = 1 << 16  # a larger buffer reads no faster, and costs page faults at every opening
+CHUNK = 1 << 16
 MAX_RATIO = 1_000  # real logs compress 3 to 30 times
 RATIO_APPLIES_FROM = 64 << 20
 ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # a frame, and the skippable frame that pzstd opens with
