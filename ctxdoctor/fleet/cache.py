@@ -17,7 +17,9 @@ from ctxdoctor.fleet.stamps import build, stamp_of
 KEPT_FOR = 60 * 24 * 3600  # seconds, so that entries of deleted logs do not pile up
 WAIT = 5  # seconds, for another audit's write
 SAVE_EVERY = 2  # seconds
+# Waiting for the disk buys nothing: each row has a checksum, and a damaged file is deleted.
 _SCHEMA = """
+PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, build TEXT, saved REAL, checksum INTEGER, examined BLOB);
 CREATE INDEX IF NOT EXISTS by_age ON files (saved);
 """
