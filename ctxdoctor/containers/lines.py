@@ -1,10 +1,8 @@
 """The lines of a stream, many at a time, so that no Python code runs for each one."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
-
-from msgspec.json import Decoder
 
 from ctxdoctor.model.errors import UnreadableError
 
@@ -16,44 +14,34 @@ RUN_BYTES = 1 << 19  # decoding and reading are both faster when they take long 
 RECORD_BYTES = 500  # of memory for a decoded record, however short its line
 
 
-def blocks(stream: io.BufferedIOBase) -> Iterator[tuple[int, bytes | memoryview]]:
-    """Whole lines, with their count. A line that would end a block in its middle comes as a block of its own."""
+def blocks(stream: io.BufferedIOBase) -> Iterator[list[bytes]]:
     number = 0
-    while block := stream.read(BLOCK):
-        end = block.rfind(b"\n") + 1
-        if end:
-            count = len(block) - len(block.replace(b"\n", b""))  # three times as fast as count()
-            yield count, memoryview(block)[:end]
-            number += count
-        if end < len(block):
-            number += 1
-            if len(line := block[end:] + stream.readline(MAX_LINE)) >= MAX_LINE:
-                raise UnreadableError(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
-            yield 1, line
+    while lines := io.BytesIO(stream.read(BLOCK)).readlines():
+        number += len(lines)
+        if not lines[-1].endswith(b"\n"):
+            lines[-1] += stream.readline(MAX_LINE)
+        if len(lines[-1]) >= MAX_LINE:
+            raise UnreadableError(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
+        yield lines
 
 
-def decoded_runs(stream: io.BufferedIOBase, decoder: "Decoder[T]") -> Iterator[tuple[int, list[T], bytes]]:
-    """The number of a run's first line, its records, and the line after them if the decoder rejected it."""
+def decoded_runs(stream: io.BufferedIOBase, decode: Callable[[bytes], T]) -> Iterator[tuple[int, list[T], bytes]]:
+    """The number of a run's first line, its records, and the line after them if `decode` rejected it."""
     run: list[T] = []
-    first, room = 1, RUN_BYTES
-    for count, block in blocks(stream):
-        try:
-            records = decoder.decode_lines(block)
-        except (ValueError, RecursionError):
-            records = []
-        if len(records) == count:
-            run += records
-        else:
-            for line in io.BytesIO(block):
-                try:
-                    run.append(decoder.decode(line))
-                    continue
-                except (ValueError, RecursionError):
-                    pass
-                yield first, run, line
-                first, run = first + len(run) + 1, []
-        room -= len(block) + RECORD_BYTES * count
+    first, room, before = 1, RUN_BYTES, 0  # `before` counts the lines of earlier blocks
+    for lines in blocks(stream):
+        records = map(decode, lines)
+        while True:
+            try:
+                run += records  # it keeps those before a failure, and the next try goes on after it
+                break
+            except (ValueError, RecursionError):
+                number = first + len(run)
+            yield first, run, lines[number - before - 1]
+            first, run, room = number + 1, [], RUN_BYTES
+        before += len(lines)
+        room -= BLOCK + len(lines[-1]) + RECORD_BYTES * len(lines)
         if room <= 0:
             yield first, run, b""
-            first, run, room = first + len(run), [], RUN_BYTES
+            first, run, room = before + 1, [], RUN_BYTES
     yield first, run, b""

@@ -88,7 +88,7 @@ class LogFile:
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Every line that is not blank, with its number."""
         with streams.as_utf8(self._open()) as stream:
-            lines = chain.from_iterable(io.BytesIO(block) for _, block in blocks(stream))
+            lines = chain.from_iterable(blocks(stream))
             yield from (entry for entry in enumerate(lines, 1) if not entry[1].isspace())
 
     def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
@@ -97,7 +97,7 @@ class LogFile:
 
     def _runs(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[Iterable[tuple[int, T]]]:
         with streams.as_utf8(self._open()) as stream:
-            for first, run, rejected in decoded_runs(stream, decoder):
+            for first, run, rejected in decoded_runs(stream, decoder.decode):
                 self.tally.records += len(run)
                 yield enumerate(run, first)
                 if rejected and not rejected.isspace():

@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 import os
 import signal
@@ -14,10 +15,12 @@ from msgspec.structs import replace
 import ctxdoctor
 from ctxdoctor.fleet import runner, survey
 from ctxdoctor.fleet.examine import Source
+from ctxdoctor.fleet.workers import Workers
 from fixtures.text import save
 from tests.fleets import LOGS, Fatal, audited, dead, healthy, session_id, started
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups and terminals")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
 
 
 def test_any_number_of_workers_gives_the_same(monkeypatch):
@@ -92,22 +95,55 @@ def test_on_a_dask_cluster(tmp_path):
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 2
 
 
+def busy_audit(folder, torn_lines=3_000_000):
+    """With two workers, which by default have far more to read than a test waits for."""
+    content = healthy(1).save(folder).read_bytes() + (b"{torn" + b" " * (6_000_000 // torn_lines) + b"\n") * torn_lines
+    for name in ("a", "b"):
+        save(folder / f"{name}.jsonl", content)
+    audit = started("audit", folder, "--workers", 2, "--format", "json")
+    deadline = time.monotonic() + 60
+    while len(children := psutil.Process(audit.pid).children()) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return audit, children
+
+
 @posix
 @pytest.mark.parametrize("delay", [0, 1.5], ids=["while workers start", "while they work"])
 def test_ctrl_c_stops_everything_quietly(tmp_path, delay):
-    log = healthy(1).save(tmp_path)
-    endless = log.read_bytes() + b"{torn\n" * 3_000_000  # far longer to read than the test waits
-    for name in ("a", "b"):
-        save(tmp_path / f"{name}.jsonl", endless)
-    audit = started("audit", tmp_path, "--workers", 2)
-    deadline = time.monotonic() + 60
-    while len(children := psutil.Process(audit.pid).children()) < 2 and time.monotonic() < deadline:
-        time.sleep(0.01)
+    audit, _ = busy_audit(tmp_path)
     time.sleep(delay)
     os.killpg(audit.pid, signal.SIGINT)
     output, errors = audit.communicate(timeout=10)  # the pipes close only when every worker has gone
-    assert len(children) >= 2
     assert (audit.returncode, output, errors.strip()) == (130, b"", b"")
+
+
+@linux
+def test_forked_workers_do_not_outlive_a_killed_audit(tmp_path):
+    audit, workers = busy_audit(tmp_path, torn_lines=200_000)
+    assert [worker.cmdline() for worker in workers] == [psutil.Process(audit.pid).cmdline()] * 2
+    audit.kill()
+    assert audit.communicate(timeout=60) == (b"", b"")
+
+
+@linux
+def test_a_forked_worker_that_dies_is_replaced(tmp_path):
+    audit, workers = busy_audit(tmp_path, torn_lines=200_000)
+    while min(worker.cpu_times().user for worker in workers) < 0.1:
+        time.sleep(0.01)
+    for worker in workers:
+        worker.kill()
+    result = json.loads(audit.communicate(timeout=60)[0])
+    assert [session["id"] for session in result["sessions"]] == [session_id(1)]
+    assert [file["reason"] for file in result["skipped"]] == ["the worker that read it failed (WorkerDiedError)"] * 2
+
+
+@posix
+def test_a_process_with_threads_is_never_forked():
+    with ThreadPoolExecutor(1) as other:
+        other.submit(int).result()
+        with Workers(1, may_fork=True) as workers:
+            assert "spawn_main" in " ".join(psutil.Process(workers.submit(os.getpid).result()).cmdline())
 
 
 @posix

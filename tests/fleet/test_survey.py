@@ -1,3 +1,4 @@
+import gc
 import gzip
 import os
 import shutil
@@ -7,7 +8,9 @@ from datetime import UTC, datetime
 import pytest
 
 from ctxdoctor import api
+from ctxdoctor.diagnosis.discovery import Found, is_side_file
 from ctxdoctor.fleet import examine
+from ctxdoctor.harnesses.builder import SessionBuilder
 from fixtures.text import START, save
 from tests.fleets import DAY, LOGS, audited, copy_of, ctxdoctor, dead, healthy, session_id
 
@@ -128,3 +131,33 @@ def test_another_harness_is_left_out_and_not_skipped(mixed):
     shutil.copytree(LOGS / "codex-healthy", mixed / "codex")
     result = audited(mixed, "--harness", "codex")
     assert ([session["harness"] for session in result["sessions"]], result["skipped"]) == (["codex"], [])
+
+
+@pytest.mark.parametrize(
+    ("path", "is_side"),
+    [
+        (".claude/history.jsonl", True),
+        (".codex/history.jsonl", True),
+        (".codex/worktrees/app/.gemini/history.jsonl", True),
+        (".codex/worktrees/app/opencode.json", True),
+        (".gemini/backup/.claude/projects/-app/session.jsonl", False),
+    ],
+)
+def test_the_nearest_harness_folder_says_whether_json_lines_are_a_log(path, is_side):
+    assert is_side_file(Found(f"/home/user/{path}")) == is_side
+
+
+@pytest.mark.parametrize("story", ["claude-code-healthy", "codex-healthy"])
+def test_a_reader_is_freed_without_a_garbage_collection(story):
+    def builders():
+        return sum(type(each) is SessionBuilder for each in gc.get_objects())
+
+    sources = [examine.Source(str(path)) for path in (LOGS / story).rglob("*.jsonl*")]
+    gc.disable()
+    try:
+        before = builders()
+        packed = examine.examine_all(examine.Reading(), sources)
+        assert builders() == before
+    finally:
+        gc.enable()
+    assert any(examine.unpack(each).digests for each in packed)

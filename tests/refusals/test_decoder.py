@@ -140,3 +140,10 @@ def test_only_short_texts_are_remembered():
 def test_import_compiles_no_pattern():
     script = "import ctxdoctor.model.events, re; re.compile = None; import ctxdoctor.refusals"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_errors_that_differ_only_by_their_request_id_are_decoded_once():
+    error = '400 {"error":{"message":"prompt is too long: 210044 tokens > 200000 maximum"},"request_id":"req_%s"}'
+    first, second = (decode(error % request) for request in ("011CSh9pXmT4vLq2Rz8KwYbN", "011CSh9qA7dFg3Hj5KmPuVxZ"))
+    assert first is second
+    assert (first.kind, first.status, first.prompt, first.window) == ("overflow", 400, 210_044, 200_000)
