@@ -245,7 +245,7 @@ class Timeline(Struct, frozen=True, dict=True):
 
     @cached_property
     def unusual(self) -> list[Row]:
-        """The rows but for those that were counted, and that ended as replies do. A rule need not search the others."""
+        """The rows that failed, were cut off, carry an error or have no count. Most rules need search no others."""
         return [
             row
             for row in self.rows
