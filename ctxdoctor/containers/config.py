@@ -1,6 +1,7 @@
 """A harness's config, from which only named limits are ever taken: these files also hold API keys."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,11 @@ def _parse_yaml(text: str) -> object:
         raise ValueError from error
 
 
+def first_setting(places: Iterable[tuple[Config, ConfigPath]]) -> Setting | None:
+    return next(filter(None, (config.setting(*path) for config, path in places)), None)
+
+
 def first_settings(wanted: dict[str, list[tuple[Config, ConfigPath]]]) -> dict[str, Setting]:
     """For each key, the value in the first of its places that has one."""
-    found = {key: next(filter(None, (c.setting(*path) for c, path in places)), None) for key, places in wanted.items()}
+    found = {key: first_setting(places) for key, places in wanted.items()}
     return {key: setting for key, setting in found.items() if setting}

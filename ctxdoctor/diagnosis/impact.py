@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from ctxdoctor.model.events import Block, Compaction, Request
-from ctxdoctor.model.timeline import Attempt, Moment, Row, Timeline, is_failure
+from ctxdoctor.model.timeline import Attempt, Moment, Row, Timeline
 
 LossKind = Literal["answer-lost", "relabelled", "refused", "blocked", "compaction", "cut-off"]
 
@@ -53,7 +53,7 @@ def impact_of(timeline: Timeline) -> Impact:
         by_kind[kind].append(moment)
         if not isinstance(moment, Attempt):
             unanswered[event_of(moment).turn] = kind in ("answer-lost", "refused", "blocked")
-    times = [time for moment in timeline.moments if is_failure(moment) and (time := event_of(moment).time)]
+    times = [time for moment in timeline.failures if (time := event_of(moment).time)]
     return Impact(
         tuple(_loss(kind, by_kind[kind]) for kind in get_args(LossKind) if kind in by_kind),
         tuple(turn for turn, failed in unanswered.items() if failed),

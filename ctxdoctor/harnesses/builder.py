@@ -108,7 +108,7 @@ class SessionBuilder:
         self.events.append(item)
         self.live[number] = None
         if text and size.tokens is None:
-            self._uncounted.append((len(self.events) - 1, item, text if size.chars <= SAMPLE else text[:SAMPLE]))
+            self._uncounted.append((len(self.events) - 1, item, text[:SAMPLE]))
             self._uncounted_bytes += size.bytes
             if len(self._uncounted) >= HELD_TEXTS:
                 self._tokenize(WORTH_TOKENIZING)

@@ -21,8 +21,8 @@ def measure(text: str, images: int = 0, image_bytes: int = 0, tokens: int | None
     chars = len(text)
     if not text.isascii():
         return Size(len(text.encode("utf-8", "replace")), chars, tokens, images, image_bytes)
-    if chars < _SHARED_BELOW and tokens is None and not (images or image_bytes):
-        return _SHORT[chars]
+    if tokens is None and not (images or image_bytes):
+        return plain_size(chars)
     return Size(chars, chars, tokens, images, image_bytes)
 
 

@@ -1,8 +1,6 @@
 """A session as a reader hands it over."""
 
 from functools import cached_property
-from itertools import compress, count, repeat
-from operator import is_not
 from typing import Literal, cast
 
 from msgspec import Struct
@@ -67,9 +65,10 @@ class Session(Struct, frozen=True, dict=True):
     def segments(self) -> list[Segment]:
         """Most events are items, and a replay takes them a run at a time."""
         events, segments, start = self.events, [], 0
-        for end in compress(count(), map(is_not, map(type, events), repeat(Item))):
-            segments.append((events[start:end], events[end]))
-            start = end + 1
+        for end, event in enumerate(events):
+            if type(event) is not Item:
+                segments.append((events[start:end], event))
+                start = end + 1
         return cast("list[Segment]", [*segments, (events[start:], None)])
 
     @cached_property

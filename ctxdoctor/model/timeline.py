@@ -88,7 +88,6 @@ class Row(Struct, frozen=True, gc=False):
     outcome: Outcome
     prompt: int | None
     prompt_source: Source | None
-    counted: bool  # by the provider
     predicted: int | None
     max_tokens: int | None
     max_tokens_source: Source | None
@@ -105,6 +104,10 @@ class Row(Struct, frozen=True, gc=False):
     @property
     def where(self) -> Where:
         return self.request.where
+
+    @property
+    def counted(self) -> bool:
+        return self.prompt_source in ("log", "provider")
 
     @property
     def gauge(self) -> float | None:
@@ -241,7 +244,7 @@ class Timeline(Struct, frozen=True, dict=True):
 
     @cached_property
     def failures(self) -> list[Moment]:
-        return [m for m in self.moments if (type(m) is not Row or m.outcome != "ok") and is_failure(m)]
+        return list(filter(is_failure, self.moments))
 
     @cached_property
     def unusual(self) -> list[Row]:

@@ -14,7 +14,7 @@ SURELY_FITTED = 0.97  # of the window, for a refused prompt whose size is our es
 SAME_WINDOW = 0.10  # an assumed 1,000,000 against a real 1,048,576 is no disagreement
 
 
-def _max_tokens(sent: Sent, policy: Policy) -> Figure | None:
+def max_tokens_of(sent: Sent, policy: Policy) -> Figure | None:
     request = sent.request
     if request.error and request.error.reserve is not None and not request.accepted:
         return Figure(request.error.reserve, "provider")
@@ -27,7 +27,7 @@ def _max_tokens(sent: Sent, policy: Policy) -> Figure | None:
 
 
 def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
-    """The evidence of all the stretches on one route. It also notes each request's max_tokens."""
+    """The evidence of all the stretches on one route."""
     stated: Figure | None = None
     documented: Figure | None = None
     assumed: Figure | None = None
@@ -38,8 +38,7 @@ def gather(stretches: Iterable[tuple[Stretch, Policy]]) -> Evidence:
         documented, assumed = policy.limits.provider_window, policy.limits.window or assumed
         stated = stated or _stated_window(stretch)
         for sent in stretch.sent:
-            request = sent.request
-            asked = sent.max_tokens = _max_tokens(sent, policy)
+            request, asked = sent.request, sent.max_tokens
             if request.usage and not sent.count.spike:
                 prompt = request.usage.prompt
                 total = prompt + asked.value if asked else prompt

@@ -61,7 +61,6 @@ class _Sizer:
         self.unlogged: int | None = None
         self.pending: list[Item] = []  # not sized yet
         self._inherited = inherited
-        self._n = 1  # of the next request
         self._rates = Rates()
         self._live: dict[int, int] = {}  # tokens by item id, but for those still pending
         self._total = 0
@@ -116,7 +115,6 @@ class _Sizer:
         self.pending, self._usage = [], request.usage
         self._answered = self._answered or request.accepted
         self.counts.append(count)
-        self._n += 1
 
     def _anchor(self, count: Count, prompt: int, guesses: Guesses, expected: float) -> None:
         """Shares the growth of the prompt out among the items that came, as far as their bytes can explain it."""
@@ -188,10 +186,11 @@ class _Sizer:
             self._place(thoughts, (usage.output - visible) / len(thoughts), counted=True)
 
     def _place(self, guesses: Guesses, scale: float, counted: bool) -> None:
+        n = len(self.counts) + 1
         for item, guess in guesses:
             tokens = self._live[item.id] = floor(guess * scale + 0.5)
             self._total += tokens
-            self.sized[item.id] = Sized(item, tokens, self._n, counted)
+            self.sized[item.id] = Sized(item, tokens, n, counted)
 
 
 def _uncounted(request: Request, predicted: int | None) -> Count:

@@ -15,7 +15,7 @@ from ctxdoctor.model.session import Session
 from ctxdoctor.model.timeline import AllLayers, Attempt, Blocked, Contents, Moment, Outcome, Pins, Regime, Row, Timeline
 from ctxdoctor.replay.contents import contents_of, pins_of
 from ctxdoctor.replay.layers import history_at, layers_of
-from ctxdoctor.replay.provider import budget_of, gather
+from ctxdoctor.replay.provider import budget_of, gather, max_tokens_of
 from ctxdoctor.replay.reconcile import Reconciled, fills_window, reconcile
 from ctxdoctor.replay.sizing import Sizing, size_session
 from ctxdoctor.replay.timing import early
@@ -72,6 +72,8 @@ def replay(session: Session, find_policy: PolicyLookup, overrides: Overrides) ->
 def _regimes(stretches: list[Stretch], states: list[Reconciled]) -> list[Regime]:
     by_route: dict[Route, list[tuple[Stretch, Policy]]] = defaultdict(list)
     for stretch, state in zip(stretches, states, strict=True):
+        for sent in stretch.sent:
+            sent.max_tokens = max_tokens_of(sent, state.policy)
         by_route[stretch.setup.route].append((stretch, state.policy))
     evidence = {route: gather(on_route) for route, on_route in by_route.items()}
     regimes = []
@@ -123,16 +125,14 @@ def _moments(stretches: list[Stretch], regimes: list[Regime], layers: AllLayers)
 
 
 def _row(n: int, sent: Sent, regime: Regime, layers: AllLayers) -> Row:
-    request, meter, asked = sent.request, sent.meter, sent.max_tokens
-    count = sent.count
+    request, count, meter, asked = sent.request, sent.count, sent.meter, sent.max_tokens
     return Row(
         n,
         request,
         regime,
-        "ok" if request.usage and not request.called_overflow else _outcome(request),
+        _outcome(request),
         count.prompt,
         count.source,
-        count.source in ("log", "provider"),
         count.predicted,
         asked.value if asked else None,
         asked.source if asked else None,

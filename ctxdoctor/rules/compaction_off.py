@@ -6,9 +6,9 @@ from ctxdoctor.rules.rule import Hit, Rule
 
 
 def check(timeline: Timeline) -> Hit | None:
-    if all(regime.budget.auto_compaction is not False for regime in timeline.regimes):
-        return None
     off = [row for row in timeline.rows if row.regime.budget.auto_compaction is False]
+    if not off:
+        return None
     blocked_after = {moment.n - 1 for moment in timeline.moments if isinstance(moment, Blocked)}
     failed = [row for row in off if row.overflowed or row.n in blocked_after]
     past = [row for row in off if (t := row.regime.budget.trigger) and (row.prompt or 0) >= t.value]

@@ -16,7 +16,7 @@ def _estimate(row: Row) -> int:
 
 def _drifted(row: Row) -> bool:
     prompt, measured = row.prompt, row.measured
-    if not (prompt and measured) or not row.counted or row.spike:
+    if not (prompt and measured) or abs(prompt - measured) <= FAR_TOKENS or not row.counted or row.spike:
         return False
     if abs(prompt - _estimate(row)) <= max(FAR_TOKENS, FAR_SHARE * prompt):
         return False
@@ -62,7 +62,7 @@ def _without_usage(timeline: Timeline) -> Hit | None:
 
 
 def _far_apart(timeline: Timeline) -> Hit | None:
-    rows = [row for row in timeline.rows if abs((row.prompt or 0) - (row.measured or 0)) > FAR_TOKENS and _drifted(row)]
+    rows = [row for row in timeline.rows if _drifted(row)]
     if not rows:
         return None
     fatal = [row for row in rows if row.overflowed and _unwarned(row)]

@@ -5,8 +5,6 @@ from ctxdoctor.rules.rule import Hit, Rule
 
 
 def check(timeline: Timeline) -> Hit | None:
-    if not any(row.request.error for row in timeline.unusual):
-        return None
     rows = []
     fresh_cut = False  # no request has been accepted since the last compaction, so its history is untested
     for row in timeline.rows:

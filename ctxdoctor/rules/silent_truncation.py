@@ -22,17 +22,14 @@ def _round_limit(row: Row) -> int | None:
     return None
 
 
-def _stalled(timeline: Timeline) -> list[Row]:
+def _stalled(row: Row) -> bool:
     """A cheap first test: the count rose by under half of what was due."""
-    return [
-        row
-        for row in timeline.rows
-        if row.predicted and row.prompt and 0 < row.meter.counted > 2 * row.prompt - row.predicted
-    ]
+    last = row.meter.counted
+    return bool(last and row.predicted and row.prompt and 2 * (row.prompt - last) < row.predicted - last)
 
 
 def check(timeline: Timeline) -> Hit | None:
-    if not any(map(_round_limit, _stalled(timeline))):
+    if not any(_stalled(row) and _round_limit(row) for row in timeline.rows):
         return None
     for limit, group in groupby((row for row in timeline.rows if row.request.accepted), _round_limit):
         rows = list(group) if limit else []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxdoctor.containers.config import Config
+from ctxdoctor.containers.config import Config, first_setting
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.claude_code.models import LONG_CONTEXT, LONG_MARK, release
 from ctxdoctor.harnesses.claude_code.policy import COMPACT_WINDOW, NAME, PATHS, SWITCHED_BY, SWITCHES
@@ -57,7 +57,7 @@ class UserSettings:
         return found
 
     def _first(self, *paths: ConfigPath) -> Setting | None:
-        return next(filter(None, (config.setting(*path) for path in paths for config in self._files)), None)
+        return first_setting((config, path) for path in paths for config in self._files)
 
 
 def settings_around(log: LogFile, folder: str | None) -> UserSettings:

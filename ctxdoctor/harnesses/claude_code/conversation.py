@@ -55,9 +55,9 @@ class Conversation:
         """False for a row that is no part of a conversation."""
         match row.type:
             case "assistant":
-                self.assistant(row, number)
+                self._assistant(row, number)
             case "user":
-                self.user(row, number)
+                self._user(row, number)
             case "attachment":
                 self._attachment(row, number)
             case "system":
@@ -117,7 +117,7 @@ class Conversation:
         return Session(session.header, tuple(events))
 
     def _request(self, reply: Reply) -> None:
-        where, (usage, finish) = reply.rows[0][0], reply.outcome()
+        where, (usage, finish) = reply.where, reply.outcome()
         if not self.failures.attempts:
             if reply.model != self.setups.model:
                 self._prompts, self._peak = (0, 0), 0
@@ -147,7 +147,7 @@ class Conversation:
             self.history.clear_results(last - usage.prompt, where)
         self._prompts = (last, usage.prompt)
 
-    def assistant(self, row: Row, number: int) -> None:
+    def _assistant(self, row: Row, number: int) -> None:
         message = row.message
         if message is None:
             return
@@ -156,19 +156,18 @@ class Conversation:
             self._own_words(row, message, where)
             return
         reply_id = message.id or row.uuid or str(number)
-        if self._reply and self._reply.id == reply_id:
-            self._reply.rows.append((where, message))
-        else:
+        if self._reply is None or self._reply.id != reply_id:
             self.flush()
             self.history.open(row.parentUuid or "", where)
             model = row.requestedModel or message.model or self.setups.model
-            self._reply = Reply(reply_id, model, row.timestamp, [(where, message)])
+            self._reply = Reply(reply_id, where, model, row.timestamp, [])
+        self._reply.extend(message, where)
 
     def _own_words(self, row: Row, message: Message, where: Where) -> None:
         text, size = flatten(message.content)
         cut_off = row.apiError == "max_output_tokens" or "output token maximum" in text
         if cut_off and self._reply:
-            self._reply.cut_off = True
+            self._reply.stop_reason = "max_tokens"
         self.flush()
         if not row.isApiErrorMessage:
             self.history.open(row.parentUuid or "", where)
@@ -180,7 +179,7 @@ class Conversation:
                 self.history.restore_results(where)
             self.failures.gave_up(row, text, where, epoch(row.timestamp), self.setups)
 
-    def user(self, row: Row, number: int) -> None:
+    def _user(self, row: Row, number: int) -> None:
         if row.message is None:
             return
         content = row.message.content

@@ -3,7 +3,7 @@
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code.content import thinking_size
 from ctxdoctor.harnesses.claude_code.history import History
-from ctxdoctor.harnesses.claude_code.records import ContentBlock, Message, Record
+from ctxdoctor.harnesses.claude_code.records import ContentBlock, Message, Record, Tokens
 from ctxdoctor.harnesses.values import plain_size, usage_of
 from ctxdoctor.model.events import Finish, Usage, Where
 
@@ -22,59 +22,50 @@ _FINISHES: dict[str | None, Finish] = {
 
 class Reply(Record):
     id: str
+    where: Where
     model: str
     timestamp: str | None
-    rows: list[tuple[Where, Message]]
-    cut_off: bool = False  # as a later row says
+    blocks: list[tuple[Where, ContentBlock]]
+    tokens: Tokens | None = None
+    stop_reason: str | None = None
+    streaming: bool = True  # when `tokens` was written
+
+    def extend(self, message: Message, where: Where) -> None:
+        """Takes one more row. The later a row, the more of the count it knows."""
+        content, tokens = message.content, message.usage
+        if isinstance(content, list):
+            for block in content:
+                self.blocks.append((where, block))
+        elif content:
+            self.blocks.append((where, ContentBlock("text", content)))
+        if tokens and (tokens.input_tokens or tokens.prompt):
+            self.tokens, self.streaming = tokens, message.stop_reason is None
+        self.stop_reason = message.stop_reason or self.stop_reason
 
     def outcome(self) -> tuple[Usage | None, Finish]:
-        """The later a row, the more of the count it knows."""
-        stop_reason = counted = None
-        for _, message in self.rows:
-            stop_reason = message.stop_reason or stop_reason
-            if message.usage and (message.usage.input_tokens or message.usage.prompt):
-                counted = message
-        finish = "length" if self.cut_off else _FINISHES.get(stop_reason, "unknown")
-        if stop_reason is None and not self.cut_off and self._ends_in_a_call():
+        finish = _FINISHES.get(self.stop_reason, "unknown")
+        if self.stop_reason is None and self.blocks and self.blocks[-1][1].type == "tool_use":
             finish = "tool-call"
-        if counted is None or counted.usage is None:
+        if self.tokens is None:
             return None, finish
-        output = counted.usage.output_tokens or 0
-        streaming = counted.stop_reason is None
-        if streaming and (output <= LARGEST_PLACEHOLDER or output * MOST_BYTES_PER_TOKEN < self._length()):
+        output = self.tokens.output_tokens or 0
+        if self.streaming and (output <= LARGEST_PLACEHOLDER or output * MOST_BYTES_PER_TOKEN < self._length()):
             output = 0
-        return usage_of(counted.usage.prompt, output), finish
+        return usage_of(self.tokens.prompt, output), finish
 
     def add_items(self, builder: SessionBuilder, history: History) -> None:
         joins = False
-        for where, message in self.rows:
-            for block in _blocks(message):
-                if block.type == "tool_use":
-                    item = builder.item(
-                        "tool-call", "", where, plain_size(len(block.input)), joins, block.id, block.name
-                    )
-                elif block.type in ("thinking", "redacted_thinking"):
-                    item = builder.item("reasoning", "", where, thinking_size(block), joins)
-                    history.reasoning.append(item)
-                else:
-                    item = builder.item("assistant", block.text or "", where, None, joins)
-                history.items.append(item)
-                joins = True
-
-    def _ends_in_a_call(self) -> bool:
-        for _, message in reversed(self.rows):
-            if message.content:
-                return _blocks(message)[-1].type == "tool_use"
-        return False
+        for where, block in self.blocks:
+            if block.type == "tool_use":
+                size = plain_size(len(block.input))
+                item = builder.item("tool-call", "", where, size, joins, block.id, block.name)
+            elif block.type in ("thinking", "redacted_thinking"):
+                item = builder.item("reasoning", "", where, thinking_size(block), joins)
+                history.reasoning.append(item)
+            else:
+                item = builder.item("assistant", block.text or "", where, None, joins)
+            history.items.append(item)
+            joins = True
 
     def _length(self) -> int:
-        length = 0
-        for _, message in self.rows:
-            for block in _blocks(message):
-                length += len(block.input) + len(block.thinking) + len(block.text or "")
-        return length
-
-
-def _blocks(message: Message) -> list[ContentBlock]:
-    content = message.content
-    return content if isinstance(content, list) else [ContentBlock("text", content)] if content else []
+        return sum(len(block.input) + len(block.thinking) + len(block.text or "") for _, block in self.blocks)

@@ -57,8 +57,9 @@ class Subagents:
                 answered = usage is not None and usage.prompt > 0
                 if answered or text.startswith((TOO_LONG, TOO_LARGE, "API Error")):
                     last = Message(content=text, stop_reason="end_turn", usage=usage)
-                    ending = Row(type="assistant", message=last, timestamp=row.timestamp)
-                    ending.isApiErrorMessage = not answered
+                    ending = Row(
+                        type="assistant", message=last, timestamp=row.timestamp, isApiErrorMessage=not answered
+                    )
                     if not conversation.ends_with(usage.prompt if usage else 0):
                         conversation.take(ending, number)
 

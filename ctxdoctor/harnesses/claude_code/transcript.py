@@ -95,14 +95,10 @@ class Transcript:
             if row.version != setups.version and row.version:
                 main.flush()
                 setups.version = row.version
-            if kind == "assistant":
-                main.assistant(row, number)
-            elif kind == "user":
-                main.user(row, number)
-                if subagents.running:
-                    subagents.returned(row, number)
-            elif kind != "progress":
+            if kind != "progress":
                 main.take(row, number)
+                if subagents.running and kind == "user":
+                    subagents.returned(row, number)
             elif row.data and row.data.agentId:
                 subagents.progress(row, row.data, number)
             if uuid:
