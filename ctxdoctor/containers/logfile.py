@@ -3,7 +3,7 @@
 import io
 import sqlite3
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from ctxdoctor.containers import sqlite, streams
-from ctxdoctor.containers.lines import blocks, decoded_runs
+from ctxdoctor.containers.lines import Block, blocks, not_blank
 from ctxdoctor.containers.records import PADDING, Tally
 from ctxdoctor.model.errors import UnreadableError
 
@@ -85,26 +85,32 @@ class LogFile:
                     return start + stream.read(len(block) - len(start))
         return b""
 
+    def _blocks(self) -> Iterator[Block]:
+        with streams.as_utf8(self._open()) as stream:
+            yield from blocks(stream)
+
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Every line that is not blank, with its number."""
-        with streams.as_utf8(self._open()) as stream:
-            lines = chain.from_iterable(blocks(stream))
-            yield from (entry for entry in enumerate(lines, 1) if not entry[1].isspace())
+        return chain.from_iterable(map(not_blank, self._blocks()))
 
     def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
         """Every line that parses as the decoder's type. The others are counted, each when its turn comes."""
-        return chain.from_iterable(self._runs(decoder))
+        return chain.from_iterable(self._all_at_once(block, decoder) for block in self._blocks())
 
-    def _runs(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[Iterable[tuple[int, T]]]:
-        with streams.as_utf8(self._open()) as stream:
-            for first, run, rejected in decoded_runs(stream, decoder.decode):
-                self.tally.records += len(run)
-                yield enumerate(run, first)
-                if rejected and not rejected.isspace():
-                    self.tally.records += 1
-                    number = first + len(run)
-                    if (record := self.tally.parse(rejected, decoder, number)) is not None:
-                        yield [(number, record)]
+    def _all_at_once(self, block: Block, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
+        first, lines = block
+        try:
+            records = list(map(decoder.decode, lines))
+        except (ValueError, RecursionError):
+            return self._one_by_one(block, decoder)
+        self.tally.records += len(records)
+        return enumerate(records, first)
+
+    def _one_by_one(self, block: Block, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
+        for number, line in not_blank(block):
+            self.tally.records += 1
+            if (record := self.tally.parse(line, decoder, number)) is not None:
+                yield number, record
 
     def read(self, limit: int = MAX_DOCUMENT) -> bytes:
         with streams.as_utf8(self._open()) as stream:

@@ -24,12 +24,11 @@ texts = st.text("ab", max_size=40)
     st.lists(texts | st.sampled_from(DAMAGED + BLANK), max_size=30),
     st.sampled_from([b"", b"\n"]),
     st.integers(1, 120),
-    st.integers(1, 3_000),
 )
-def test_where_blocks_and_runs_end_changes_nothing(entries, ending, block, run):
+def test_where_blocks_end_changes_nothing(entries, ending, block):
     written = [msgspec.json.encode(Row(entry)) if isinstance(entry, str) else entry for entry in entries]
     log = LogFile(Path("log"), b"\n".join(written) + ending)
-    with patch.multiple(lines, BLOCK=block, RUN_BYTES=run):
+    with patch.multiple(lines, BLOCK=block):
         read = [(number, row.text, log.tally.skipped) for number, row in log.records(ROW)]
         numbers = [number for number, _ in log.lines()]
 
@@ -46,4 +45,4 @@ def test_where_blocks_and_runs_end_changes_nothing(entries, ending, block, run):
 def test_short_lines_do_not_pile_up():
     log = LogFile(Path("log"), b"{}\n" * 150_000)
     next(log.records(ROW))
-    assert log.tally.records < 40_000
+    assert log.tally.records < 50_000
