@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 MAX_DOCUMENT = 1 << 30
 HEAD_RECORDS = 24
-HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 14
 LONG_HEAD_RECORDS = 1_000
 LONG_HEAD_BYTES = 16 << 20
 LARGEST_IN_HEAD = 4 << 20  # parsed in full, a line can take twenty times its size in memory

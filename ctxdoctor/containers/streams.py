@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from ctxdoctor.model.errors import UnreadableError
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

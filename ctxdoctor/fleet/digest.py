@@ -1,7 +1,6 @@
 """What an audit keeps of one diagnosis: small, free of transcript text, and quick to send and to store."""
 
-import json
-import zlib
+import marshal
 from array import array
 from collections import defaultdict
 from itertools import groupby
@@ -11,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ctxdoctor.containers.streams import zstd
 from ctxdoctor.diagnosis.document import Document, diagnosis_document
 from ctxdoctor.diagnosis.impact import event_of
 from ctxdoctor.model.diagnosis import Diagnosis
@@ -100,11 +100,11 @@ class Digest(Part, frozen=True):
         return "partly-read" if self.partly_read else "fine" if self.requests else "empty"
 
     def document(self) -> Document:
-        document: Document = json.loads(zlib.decompress(self.packed_document))
+        document: Document = marshal.loads(zstd.decompress(self.packed_document))
         return document
 
     def request_rows(self) -> list[list[Any]]:
-        rows: list[list[Any]] = msgspec.msgpack.decode(zlib.decompress(self.packed_requests))
+        rows: list[list[Any]] = msgspec.msgpack.decode(zstd.decompress(self.packed_requests))
         return rows
 
 
@@ -139,9 +139,13 @@ def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) ->
         _configs(diagnosis),
         _routes(timeline),
         _tools(timeline),
-        zlib.compress(json.dumps(diagnosis_document(diagnosis)).encode(), 1),  # json lets any file's name through
-        zlib.compress(msgspec.msgpack.encode(list(map(_request, timeline.rows))), 1) if with_requests else b"",
+        _packed(marshal.dumps(diagnosis_document(diagnosis), 4)),  # it is quick, and lets any file's name through
+        _packed(msgspec.msgpack.encode(list(map(_request, timeline.rows)))) if with_requests else b"",
     )
+
+
+def _packed(content: bytes) -> bytes:
+    return zstd.compress(content, -1)
 
 
 def _cause(diagnosis: Diagnosis, seen: float | None) -> Cause | None:
