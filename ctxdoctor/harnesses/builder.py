@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.tokens import count_tokens
+from ctxdoctor.harnesses.undecoded import LONGEST, Text, decoded
 from ctxdoctor.harnesses.values import measure
 from ctxdoctor.model.events import (
     Block,
@@ -26,11 +27,11 @@ from ctxdoctor.model.session import Header, Session, SourceFile
 WORTH_TOKENIZING = 16_000  # bytes; a smaller text can be neither an oversized result nor a large miscount
 WORTH_TOKENIZING_IF_REFUSED = 2_000
 CALIBRATION_STEP = 3_000  # bytes in a counted step that is large enough to show the provider's tokens per cl100k token
-SAMPLE = 400_000  # characters tokenized of one text; the rest is taken to be alike
+SAMPLE = LONGEST  # characters tokenized of one text; the rest is taken to be alike
 TOKENIZING_BUDGET = 3_000_000  # characters in one session, about half a second
 HELD_TEXTS = 512  # in a log with no usage, texts would otherwise pile up
 
-Held = tuple[int, Item, str]  # a place in the events, the item there, and its text
+Held = tuple[int, Item, Text]  # a place in the events, the item there, and its text
 
 
 class SessionBuilder:
@@ -78,7 +79,7 @@ class SessionBuilder:
     def item(
         self,
         kind: ItemKind,
-        text: str,
+        text: Text,
         where: Where,
         size: Size | None = None,
         joins: bool = False,
@@ -89,7 +90,7 @@ class SessionBuilder:
     ) -> int:
         """Appends to the history and gives the item's id.
 
-        `size` is for a text that has images, or that the reader has tokenized. `joins` makes it a further part of the
+        `size` is for a text that has images, is undecoded or has been tokenized. `joins` makes it a further part of the
         last item's message. A result takes its tool's name from its call.
         """
         number = len(self._items)
@@ -102,7 +103,7 @@ class SessionBuilder:
         if not joins or self._message is None:
             self._message = number
         if size is None:
-            size = measure(text)
+            size = measure(text if type(text) is str else decoded(text))
         item = Item(number, kind, size, self._message, self.turn, where, tool, pair, pinned)
         self._items.append(item)
         self.events.append(item)
@@ -172,8 +173,9 @@ class SessionBuilder:
         held, self._uncounted, self._uncounted_bytes = self._uncounted, [], 0
         if any(item.size.bytes >= from_bytes for _, item, _ in held):
             held, self._calibration = held + self._calibration, []
-            for place, item, text in held:
+            for place, item, sample in held:
                 if self._budget > 0:
+                    text = decoded(sample)
                     self._budget -= len(text)
                     tokens = count_tokens(text) * item.size.chars // len(text)
                     self.events[place] = self._items[item.id] = replace(item, size=replace(item.size, tokens=tokens))

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from msgspec.json import Decoder
+
+from ctxdoctor.containers.records import Tally
 from ctxdoctor.harnesses.claude_code.records import Attachment, ContentBlock, Part, Source
 from ctxdoctor.harnesses.values import measure, plain_size
 from ctxdoctor.model.events import Size
@@ -15,6 +18,8 @@ SIGNATURE_HEADER = 175
 
 _TASK_REMINDERS = frozenset({"task_reminder", "todo_reminder"})
 _FOR_THE_USER = frozenset({"hook_system_message", "hook_cancelled", "hook_non_blocking_error", "hook_success"})
+Result = str | list[Part] | Part | None
+_RESULT: Decoder[Result] = Decoder(Result)
 
 
 def flatten(content: str | Sequence[Part | ContentBlock] | Part | None) -> tuple[str, Size | None]:
@@ -30,6 +35,10 @@ def flatten(content: str | Sequence[Part | ContentBlock] | Part | None) -> tuple
     if not (images or schemas):
         return text, size
     return text, Size(size.bytes + schemas, size.chars + schemas, None, len(images), sum(images))
+
+
+def result_of(block: ContentBlock, tally: Tally, number: int) -> Result:
+    return tally.parse(block.content, _RESULT, number) if block.content else None
 
 
 def has_results(content: str | list[ContentBlock] | None) -> bool:

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from ctxdoctor.containers.logfile import LogFile
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.claude_code import models
-from ctxdoctor.harnesses.claude_code.content import flatten, has_results, unrendered_size
+from ctxdoctor.harnesses.claude_code.content import flatten, has_results, result_of, unrendered_size
 from ctxdoctor.harnesses.claude_code.failures import Failures, refusal_in
 from ctxdoctor.harnesses.claude_code.history import History
 from ctxdoctor.harnesses.claude_code.records import CompactMetadata, HttpError, Message, Row
 from ctxdoctor.harnesses.claude_code.reply import Reply
 from ctxdoctor.harnesses.claude_code.setups import Setups
 from ctxdoctor.harnesses.claude_code.sidecar import SummaryCall, summary_calls
+from ctxdoctor.harnesses.undecoded import decoded, undecoded
 from ctxdoctor.harnesses.values import LATEST_TIME, count_of, epoch, measure
 from ctxdoctor.model.events import Block, Compaction, Event, Request, Setup, Usage, Where
 from ctxdoctor.model.session import Header, Session
@@ -42,6 +43,7 @@ class Conversation:
         self.history = History(builder)
         calls: deque[SummaryCall] = summary_calls(sidecar, agent) if sidecar else deque()
         self.failures = Failures(builder, calls, builder.file(sidecar.path) if sidecar and calls else 0)
+        self._tally = log.tally
         self._echo = echo  # a partial copy in another's log, which is not worth tokenizing
         self._reply: Reply | None = None
         self._held: list[tuple[Row, int]] = []  # results and attachments
@@ -211,9 +213,9 @@ class Conversation:
             others = []
             for block in content:
                 if block.tool_use_id:
-                    text, size = flatten(block.content)
+                    text, size = undecoded(block.content) or flatten(result_of(block, self._tally, number))
                     if self._echo:
-                        text, size = "", size or measure(text)
+                        text, size = "", size or measure(decoded(text))
                     item = self.builder.item("tool-result", text, where, size, False, block.tool_use_id)
                     self.history.items.append(item)
                 else:

@@ -28,7 +28,7 @@ class ContentBlock(Record):
     name: str | None = None
     input: Raw = ABSENT
     tool_use_id: str | None = None
-    content: str | list[Part] | Part | None = None
+    content: Raw = ABSENT  # of a tool result
     thinking: Raw = ABSENT
     signature: Raw = ABSENT
     data: Raw = ABSENT

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from ctxdoctor.containers.logfile import LogFile
-from ctxdoctor.harnesses.claude_code.content import flatten
+from ctxdoctor.harnesses.claude_code.content import flatten, result_of
 from ctxdoctor.harnesses.claude_code.conversation import Conversation
 from ctxdoctor.harnesses.claude_code.failures import TOO_LARGE, TOO_LONG
 from ctxdoctor.harnesses.claude_code.records import AgentResult, Message, Progress, Row
@@ -51,7 +51,8 @@ class Subagents:
         content = row.message.content if row.message else None
         for block in content if isinstance(content, list) else ():
             if conversation := self.running.pop(block.tool_use_id, None):
-                text, _ = flatten(block.content[:1] if isinstance(block.content, list) else block.content)
+                said = result_of(block, self._log.tally, number)
+                text, _ = flatten(said[:1] if isinstance(said, list) else said)
                 result = self._log.tally.parse(row.toolUseResult, _RESULTS, number) if row.toolUseResult else None
                 usage = result.usage if isinstance(result, AgentResult) else None
                 answered = usage is not None and usage.prompt > 0

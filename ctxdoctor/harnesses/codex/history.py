@@ -6,7 +6,8 @@ from collections import defaultdict
 from ctxdoctor.containers.records import Tally
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.codex.policy import BYTES_PER_TOKEN, KEPT_USER_TOKENS
-from ctxdoctor.harnesses.codex.records import IGNORED, NULL, Part, Payload, Row, Truncation, Wrapped
+from ctxdoctor.harnesses.codex.records import IGNORED, NULL, OUTPUT, Part, Payload, Row, Truncation, Wrapped
+from ctxdoctor.harnesses.undecoded import undecoded
 from ctxdoctor.harnesses.values import measure, plain_size
 from ctxdoctor.model.events import ItemKind, Size, Usage, Where
 
@@ -85,12 +86,9 @@ class History:
             assert item is not None
             kind = item.type
             if kind in RESULTS:
-                text, size = (item.output, None) if type(item.output) is str else self._output(item)
                 override = row.metadata and row.metadata.fallback_token_limit_override
                 cap = override * BYTES_PER_TOKEN if override and override > 0 else self._tool_cap
-                if len(text) > cap:  # the rollout holds a result whole, and the model is sent its two ends
-                    text = text[: cap // 2] + text[-cap // 2 :]
-                    size = size and measure(text, size.images, size.image_bytes)
+                text, size = (len(item.output) <= cap and undecoded(item.output)) or self._output(item, cap, number)
                 add("tool-result", text, where, size, False, item.call_id)
                 joins = False
                 continue
@@ -116,10 +114,15 @@ class History:
                 continue
             joins = True
 
-    def _output(self, item: Payload) -> tuple[str, Size | None]:
+    def _output(self, item: Payload, cap: int, number: int) -> tuple[str, Size | None]:
         if item.tools != NULL:
-            return bytes(item.tools).decode(errors="replace"), None
-        return flatten(item.output)
+            text, size = bytes(item.tools).decode(errors="replace"), None
+        else:
+            text, size = flatten(self._tally.parse(item.output, OUTPUT, number))
+        if len(text) > cap:  # the rollout holds a result whole, and the model is sent its two ends
+            text = text[: cap // 2] + text[-cap // 2 :]
+            size = size and measure(text, size.images, size.image_bytes)
+        return text, size
 
     def _note(self, item: Payload, where: Where) -> None:
         if item.type in SERVER_SUMMARIES:

@@ -62,7 +62,7 @@ class Payload(Struct, gc=False):
     call_id: str | None = None
     name: str | None = None
     arguments: Raw = NULL
-    output: str | list[Part] | Wrapped | None = None
+    output: Raw = NULL
     role: str | None = None
     content: list[Part] | str | None = None
     input: Raw = NULL
@@ -135,6 +135,7 @@ class Source(Struct):
 ROW = Decoder(Row)
 BARE_ITEM = Decoder(Payload)
 TEXT: Decoder[str | None] = Decoder(str | None)
+OUTPUT: Decoder[str | list[Part] | Wrapped | None] = Decoder(str | list[Part] | Wrapped | None)
 SOURCE: Decoder[Source | str | None] = Decoder(Source | str | None)
 TURN_ERROR: Decoder[TurnError | str | None] = Decoder(TurnError | str | None)
 ERROR_INFO: Decoder[dict[str, Status | None] | str | None] = Decoder(dict[str, Status | None] | str | None)
