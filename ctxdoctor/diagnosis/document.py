@@ -18,7 +18,7 @@ Document = dict[str, Any]
 
 
 def iso(time: float | None) -> str | None:
-    return None if time is None else datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return None if time is None else datetime.fromtimestamp(time, UTC).isoformat()[:19] + "Z"
 
 
 def figure(value: Figure | None) -> Document | None:

@@ -2,34 +2,30 @@
 
 import json
 
-import stringzilla
 from msgspec import Raw
+from stringzilla import bytesum, contains, count, translate, utf8_count
 
-from ctxdoctor.harnesses.values import plain_size
 from ctxdoctor.model.events import Size
 
-Text = str | bytes  # bytes are a JSON string, with its quotes and escapes
+Text = str | memoryview  # a view is of a JSON string, with its quotes and escapes
 
 LONGEST = 400_000  # bytes; a longer text is decoded, since only a part of it may be kept
-_QUOTE = ord('"')
+_QUOTE, _BACKSLASH = b'"\\'
+_ONE_IF_BACKSLASH = bytes(byte == _BACKSLASH for byte in range(256))
 
 
 def undecoded(raw: Raw) -> tuple[Text, Size] | None:
     """A JSON string and the size of its text. None for any other value, and for a string that must be decoded."""
-    if not 2 < len(raw) <= LONGEST:
+    literal = memoryview(raw)
+    length = len(literal)
+    if not 2 < length <= LONGEST or literal[0] != _QUOTE:
         return None
-    literal = bytes(raw)
-    if literal[0] != _QUOTE:
-        return None
-    if escapes := stringzilla.count(literal, b"\\"):
-        if stringzilla.contains(literal, b"\\u"):  # every other escape stands for one byte
+    if escapes := bytesum(translate(literal, _ONE_IF_BACKSLASH)):  # twice as fast as count(), where they are dense
+        if contains(literal, b"\\u"):  # every other escape stands for one byte
             return None
-        escapes -= stringzilla.count(literal, b"\\\\")
-    syntax = escapes + 2
-    if literal.isascii():
-        return literal, plain_size(len(literal) - syntax)
-    return literal, Size(len(literal) - syntax, stringzilla.utf8_count(literal) - syntax)
+        escapes -= count(literal, b"\\\\")
+    return literal, Size(length - escapes - 2, utf8_count(literal) - escapes - 2)
 
 
 def decoded(text: Text) -> str:
-    return text if isinstance(text, str) else str(json.loads(text.decode(errors="replace")))
+    return text if isinstance(text, str) else str(json.loads(str(text, errors="replace")))

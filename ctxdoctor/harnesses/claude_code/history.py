@@ -19,8 +19,7 @@ class History:
 
     def __init__(self, builder: SessionBuilder) -> None:
         self.step = FIRST
-        # By a row's uuid. As text it would be the size of an Item and lie among them, where freeing it frees no page.
-        self.step_of: dict[bytes, int] = {}
+        self.step_of: dict[int, int] = {}  # by the hash of a row's uuid, which takes a third of the memory
         self.items: list[int] = []  # of the current step
         self.reasoning: list[int] = []  # since the last prompt
         self.edited = False  # for the caller to reset
@@ -36,16 +35,16 @@ class History:
 
     def open(self, parent_uuid: str | None, where: Where) -> None:
         """Starts a step under the given row. If that is not in the newest step, the user went back."""
-        target = ROOT if parent_uuid is None else self.step_of.get(parent_uuid.encode(), self.step)
+        target = ROOT if parent_uuid is None else self.step_of.get(hash(parent_uuid), self.step)
         if target != self.step:
             self._branch(target, where)
         self._begin(target, [])
 
     def compact(self, metadata: CompactMetadata, where: Where) -> None:
-        uuids = [uuid.encode() for uuid in (metadata.preservedMessages and metadata.preservedMessages.uuids) or []]
+        uuids = [hash(uuid) for uuid in (metadata.preservedMessages and metadata.preservedMessages.uuids) or []]
         steps = {self.step_of[uuid] for uuid in uuids if uuid in self.step_of}
-        head = ((metadata.preservedSegment and metadata.preservedSegment.headUuid) or "").encode()
-        if head and not steps and head in self.step_of:
+        head = hash((metadata.preservedSegment and metadata.preservedSegment.headUuid) or "")
+        if not steps and head in self.step_of:
             steps = set(self._ancestry(self.step, self.step_of[head] - 1))
         kept = [item for step in sorted(steps) for item in self._steps[step][1] if item in self._builder.live]
         self._builder.edit("compaction", where, live=self._fixed + kept)

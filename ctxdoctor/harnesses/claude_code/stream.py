@@ -121,7 +121,7 @@ class _Stream:
             if line.type == "user":
                 self._subagents.returned(line, number)
             if line.uuid:
-                main.history.step_of[line.uuid.encode()] = main.history.step
+                main.history.step_of[hash(line.uuid)] = main.history.step
 
     def finish(self) -> Iterator[Session]:
         version = self._setups.version

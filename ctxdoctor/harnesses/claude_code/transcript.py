@@ -84,7 +84,7 @@ class Transcript:
             if kind not in CONVERSATION:
                 self._aside(row, number)
                 continue
-            uuid = row.uuid and row.uuid.encode()
+            uuid = row.uuid and hash(row.uuid)
             if uuid in step_of:  # a resume can write rows again
                 continue
             if row.isSidechain and self._agent is None:
@@ -114,7 +114,7 @@ class Transcript:
         elif row.type not in BOOKKEEPING and not self._main.take(row, number):
             self._log.tally.count_unknown(number)
             if row.uuid:
-                self._main.history.step_of[row.uuid.encode()] = self._main.history.step
+                self._main.history.step_of[hash(row.uuid)] = self._main.history.step
 
     def _note_origin(self, row: Row, number: int) -> None:
         """Finds the last line that a fork copied, by whichever sign its version leaves."""
