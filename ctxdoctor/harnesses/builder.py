@@ -103,7 +103,7 @@ class SessionBuilder:
         if not joins or self._message is None:
             self._message = number
         if size is None:
-            size = measure(text if type(text) is str else decoded(text))
+            size = measure(decoded(text))
         item = Item(number, kind, size, self._message, self.turn, where, tool, pair, pinned)
         self._items.append(item)
         self.events.append(item)

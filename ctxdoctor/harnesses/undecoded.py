@@ -7,7 +7,7 @@ from stringzilla import bytesum, contains, count, translate, utf8_count
 
 from ctxdoctor.model.events import Size
 
-Text = str | memoryview  # a view is of a JSON string, with its quotes and escapes
+Text = str | bytes  # bytes are a JSON string, with its quotes and escapes
 
 LONGEST = 400_000  # bytes; a longer text is decoded, since only a part of it may be kept
 _QUOTE, _BACKSLASH = b'"\\'
@@ -16,9 +16,11 @@ _ONE_IF_BACKSLASH = bytes(byte == _BACKSLASH for byte in range(256))
 
 def undecoded(raw: Raw) -> tuple[Text, Size] | None:
     """A JSON string and the size of its text. None for any other value, and for a string that must be decoded."""
-    literal = memoryview(raw)
-    length = len(literal)
-    if not 2 < length <= LONGEST or literal[0] != _QUOTE:
+    length = len(raw)
+    if not 2 < length <= LONGEST:
+        return None
+    literal = bytes(raw)  # a view would keep the whole line in memory
+    if literal[0] != _QUOTE:
         return None
     if escapes := bytesum(translate(literal, _ONE_IF_BACKSLASH)):  # twice as fast as count(), where they are dense
         if contains(literal, b"\\u"):  # every other escape stands for one byte
@@ -28,4 +30,4 @@ def undecoded(raw: Raw) -> tuple[Text, Size] | None:
 
 
 def decoded(text: Text) -> str:
-    return text if isinstance(text, str) else str(json.loads(str(text, errors="replace")))
+    return text if isinstance(text, str) else str(json.loads(text.decode(errors="replace")))

@@ -1,0 +1,47 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec import Raw
+
+from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.harnesses.builder import SessionBuilder
+from ctxdoctor.harnesses.undecoded import LONGEST, decoded, undecoded
+from ctxdoctor.model.events import Size, Where
+from ctxdoctor.model.session import Header
+
+
+def raw(value):
+    return Raw(json.dumps(value, ensure_ascii=False).encode())
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.text('an\\"/\n\té→😀', min_size=1, max_size=20), st.integers(1, 40))
+def test_the_size_is_that_of_the_text(piece, times):
+    text = piece * times
+    literal, size = undecoded(raw(text))
+    assert (decoded(literal), size) == (text, Size(len(text.encode()), len(text)))
+
+
+def test_an_escaped_slash_is_one_character():
+    assert undecoded(Raw(rb'"a\/b"'))[1] == Size(3, 3)
+
+
+@pytest.mark.parametrize("value", ["", "\x1b[0m", "a" * LONGEST, ["a"], {"a": "b"}, None, 1234], ids=range(7))
+def test_what_must_be_decoded(value):
+    assert undecoded(raw(value)) is None
+
+
+def test_a_byte_that_is_no_utf8_is_one_character():
+    literal, size = undecoded(Raw(b'"caf\xe9"'))
+    assert (decoded(literal), size.chars) == ("caf\ufffd", 4)
+
+
+def test_it_is_tokenized_as_its_text():
+    builder = SessionBuilder(LogFile(Path("log"), b""))
+    literal, size = undecoded(raw("word\n" * 6_000))
+    item = builder.item("tool-result", literal, Where(1), size)
+    builder.finish(Header("codex", "s"))
+    assert builder.get(item).size == Size(30_000, 30_000, 12_000)
