@@ -115,7 +115,7 @@ def prescription_document(prescription: Prescription) -> Document:
             "was": change.old.value if change.old else None,
             "file": change.file,
             "line": change.old.line if change.old else None,
-            "path": to_builtins(change.knob.path),
+            "path": to_builtins(list(change.knob.path)),
         }
         for change in prescription.changes
     ]
