@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
 
@@ -33,7 +34,7 @@ def _top(
     """Typer needs a function to hang --version on."""
 
 
-def build() -> typer.Typer:
+def build(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     # Rich help would swallow text in square brackets, and doubles the time to start.
     app = typer.Typer(
         rich_markup_mode=None,
@@ -42,7 +43,7 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback(help=HELP)(_top)
-    for name in COMMANDS:
+    for name in commands:
         module = import_module(f"{__name__}.{name}")
         app.command(name, short_help=module.__doc__)(command(module.run))
     return app
@@ -54,4 +55,5 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # or Python searches every module for cycles on its way out
-    build()(prog_name="ctxdoctor")
+    named = [name for name in sys.argv[1:2] if name in COMMANDS]  # setting up the others would only take time
+    build(named or COMMANDS)(prog_name="ctxdoctor")

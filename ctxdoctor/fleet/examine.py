@@ -76,7 +76,8 @@ def _examine(source: Source, reading: Reading) -> Examined:
             problem, lasting = _our_fault(error), False
     paths = list(dict.fromkeys(os.fsencode(path.absolute()) for path in (log.path, *log.consulted)))
     watched = tuple((path, stamp_of(path)) for path in paths)
-    return Examined(tuple(digests), problem, watched, lasting and not written_since(paths, began))
+    lasting = lasting and not written_since((path for path, stamp in watched if stamp), began)
+    return Examined(tuple(digests), problem, watched, lasting)
 
 
 def _digests(log: LogFile, reading: Reading) -> Iterator[Digest | str]:

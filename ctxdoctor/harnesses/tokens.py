@@ -1,7 +1,5 @@
 """cl100k token counts, from a vocabulary that ships in a package and is loaded on first use."""
 
-import base64
-import hashlib
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +19,9 @@ PIECE = 20_000  # tiktoken slows down on long runs of one character, and panics 
 
 @cache
 def _encoding() -> "Encoding":
+    import base64
+    import hashlib
+
     from tiktoken import Encoding
 
     # Read here because tiktoken's own loader writes a copy into the temporary folder.
