@@ -5,6 +5,7 @@ import json
 from msgspec import Raw
 from stringzilla import bytesum, contains, count, translate, utf8_count
 
+from ctxdoctor.harnesses.values import plain_size
 from ctxdoctor.model.events import Size
 
 Text = str | bytes  # bytes are a JSON string, with its quotes and escapes
@@ -26,7 +27,8 @@ def undecoded(raw: Raw) -> tuple[Text, Size] | None:
         if contains(literal, b"\\u"):  # every other escape stands for one byte
             return None
         escapes -= count(literal, b"\\\\")
-    return literal, Size(length - escapes - 2, utf8_count(literal) - escapes - 2)
+    size, chars = length - escapes - 2, utf8_count(literal) - escapes - 2
+    return literal, plain_size(size) if size == chars else Size(size, chars)
 
 
 def decoded(text: Text) -> str:

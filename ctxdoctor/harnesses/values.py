@@ -8,7 +8,7 @@ from ctxdoctor.model.figures import LARGEST_COUNT
 LATEST_TIME = 4_102_444_800.0  # the year 2100
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SHARED_BELOW = 512
+_SHARED_BELOW = 4_096
 _SHORT = [Size(length, length) for length in range(_SHARED_BELOW)]
 
 
