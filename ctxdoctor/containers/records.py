@@ -72,6 +72,13 @@ class Tally:
         self.skip(number)
         return None
 
+    def field(self, raw: msgspec.Raw, decoder: "msgspec.json.Decoder[T]") -> T | None:
+        """A value that was left undecoded. If it has the wrong type it is lost, but its record is not."""
+        scratch = Tally()
+        value = scratch.parse(raw, decoder)
+        self.bad_fields += scratch.bad_fields + scratch.skipped
+        return value
+
     def document(self, raw: bytes, decoder: "msgspec.json.Decoder[T]") -> T | None:
         """As `parse`, for a whole file, which may have been cut short."""
         try:

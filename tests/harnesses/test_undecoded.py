@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from msgspec import Raw
 
 from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.diagnosis.reading import read_log
 from ctxdoctor.harnesses.builder import SessionBuilder
 from ctxdoctor.harnesses.undecoded import LONGEST, decoded, undecoded
-from ctxdoctor.model.events import Size, Where
-from ctxdoctor.model.session import Header
+from ctxdoctor.model.events import Item, Size, Where
+from ctxdoctor.model.session import Damage, Header
 
 
 def raw(value):
@@ -45,3 +46,20 @@ def test_it_is_tokenized_as_its_text():
     item = builder.item("tool-result", literal, Where(1), size)
     builder.finish(Header("codex", "s"))
     assert builder.get(item).size == Size(30_000, 30_000, 12_000)
+
+
+def claude_code_rows(result):
+    row = {"parentUuid": None, "isSidechain": False, "type": "user", "sessionId": "s"}
+    return [row | {"message": {"content": [{"type": "tool_result", "tool_use_id": "c", "content": result}]}}]
+
+
+def codex_rows(result):
+    return [{"type": "response_item", "payload": {"type": "function_call_output", "call_id": "c", "output": result}}]
+
+
+@pytest.mark.parametrize("rows", [claude_code_rows, codex_rows])
+@pytest.mark.parametrize("result", [5, [{"text": 5}]])
+def test_a_result_of_the_wrong_type_is_a_bad_field_and_no_skipped_line(rows, result):
+    (session,) = read_log(LogFile(Path("log"), "\n".join(map(json.dumps, rows(result))).encode()))
+    assert session.header.damage == Damage(1, bad_fields=1)
+    assert [event.kind for event in session.events if isinstance(event, Item)] == ["tool-result"]

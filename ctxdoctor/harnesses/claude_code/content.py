@@ -37,8 +37,8 @@ def flatten(content: str | Sequence[Part | ContentBlock] | Part | None) -> tuple
     return text, Size(size.bytes + schemas, size.chars + schemas, None, len(images), sum(images))
 
 
-def result_of(block: ContentBlock, tally: Tally, number: int) -> Result:
-    return tally.parse(block.content, _RESULT, number) if block.content else None
+def result_of(block: ContentBlock, tally: Tally) -> Result:
+    return tally.field(block.content, _RESULT) if block.content else None
 
 
 def has_results(content: str | list[ContentBlock] | None) -> bool:

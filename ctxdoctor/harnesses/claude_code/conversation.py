@@ -213,7 +213,7 @@ class Conversation:
             others = []
             for block in content:
                 if block.tool_use_id:
-                    text, size = undecoded(block.content) or flatten(result_of(block, self._tally, number))
+                    text, size = undecoded(block.content) or flatten(result_of(block, self._tally))
                     if self._echo:
                         text, size = "", size or measure(decoded(text))
                     item = self.builder.item("tool-result", text, where, size, False, block.tool_use_id)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from ctxdoctor.containers.logfile import LogFile
+from ctxdoctor.containers.records import Tally
 from ctxdoctor.harnesses.claude_code.content import flatten, result_of
 from ctxdoctor.harnesses.claude_code.conversation import Conversation
 from ctxdoctor.harnesses.claude_code.failures import TOO_LARGE, TOO_LONG
@@ -51,7 +52,7 @@ class Subagents:
         content = row.message.content if row.message else None
         for block in content if isinstance(content, list) else ():
             if conversation := self.running.pop(block.tool_use_id, None):
-                said = result_of(block, self._log.tally, number)
+                said = result_of(block, Tally())  # the parent's own reading counts any damage
                 text, _ = flatten(said[:1] if isinstance(said, list) else said)
                 result = self._log.tally.parse(row.toolUseResult, _RESULTS, number) if row.toolUseResult else None
                 usage = result.usage if isinstance(result, AgentResult) else None

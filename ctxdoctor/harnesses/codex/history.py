@@ -88,7 +88,7 @@ class History:
             if kind in RESULTS:
                 override = row.metadata and row.metadata.fallback_token_limit_override
                 cap = override * BYTES_PER_TOKEN if override and override > 0 else self._tool_cap
-                text, size = (len(item.output) <= cap and undecoded(item.output)) or self._output(item, cap, number)
+                text, size = (len(item.output) <= cap and undecoded(item.output)) or self._output(item, cap)
                 add("tool-result", text, where, size, False, item.call_id)
                 joins = False
                 continue
@@ -114,11 +114,11 @@ class History:
                 continue
             joins = True
 
-    def _output(self, item: Payload, cap: int, number: int) -> tuple[str, Size | None]:
+    def _output(self, item: Payload, cap: int) -> tuple[str, Size | None]:
         if item.tools != NULL:
             text, size = bytes(item.tools).decode(errors="replace"), None
         else:
-            text, size = flatten(self._tally.parse(item.output, OUTPUT, number))
+            text, size = flatten(self._tally.field(item.output, OUTPUT))
         if len(text) > cap:  # the rollout holds a result whole, and the model is sent its two ends
             text = text[: cap // 2] + text[-cap // 2 :]
             size = size and measure(text, size.images, size.image_bytes)
