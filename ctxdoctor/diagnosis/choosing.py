@@ -15,7 +15,7 @@ from ctxdoctor.diagnosis.discovery import Found, deserves_mention, find_files, i
 from ctxdoctor.diagnosis.reading import read_log
 from ctxdoctor.harnesses.places import Machine, project_folder
 from ctxdoctor.model.errors import UnreadableError, nearest
-from ctxdoctor.model.session import Header, Session
+from ctxdoctor.model.session import Fullness, Header, Session
 from ctxdoctor.model.wording import counted
 
 RECENT = 24 * 3600
@@ -119,7 +119,7 @@ def distinct(sessions: Iterable[Session]) -> list[Session]:
     fullest: dict[tuple[str, str], Session] = {}
     for session in sessions:
         key = session.header.harness, session.header.id
-        if key not in fullest or len(session.events) > len(fullest[key].events):
+        if key not in fullest or session.fullness > fullest[key].fullness:
             fullest[key] = session
     return list(fullest.values())
 
@@ -150,7 +150,7 @@ def _by_id(shelf: Shelf, prefix: str) -> Session:
 def _likeliest(shelf: Shelf, failed: Callable[[Session], bool], machine: Machine | None) -> tuple[Session, str | None]:
     """The newest main session, or one that failed in the last day; in the usual places, this folder's come first."""
     since = time.time() - RECENT
-    best: tuple[tuple[bool, bool, bool, bool, float, int], Session] | None = None
+    best: tuple[tuple[bool, bool, bool, bool, float, Fullness], Session] | None = None
     seen = 0
     for place, found in enumerate(shelf.files):
         if best and found.modified < since and best[0][0] and found.modified < best[0][4]:
@@ -163,7 +163,7 @@ def _likeliest(shelf: Shelf, failed: Callable[[Session], bool], machine: Machine
             here = machine is not None and project_folder(machine.home, header.folder) == Path.cwd()
             died = ended >= since and header.role == "main" and failed(session)
             # An old session of this folder's yields to one that has just died elsewhere.
-            rank = (header.role == "main", died or (here and ended >= since), here, died, ended, len(session.events))
+            rank = (header.role == "main", died or (here and ended >= since), here, died, ended, session.fullness)
             seen += header.role == "main"
             if best is None or rank > best[0]:
                 best = rank, session

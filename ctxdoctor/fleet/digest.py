@@ -17,7 +17,7 @@ from ctxdoctor.model.diagnosis import Diagnosis
 from ctxdoctor.model.events import Route
 from ctxdoctor.model.figures import value_of
 from ctxdoctor.model.findings import Status
-from ctxdoctor.model.session import Role, Session
+from ctxdoctor.model.session import Fullness, Role, Session
 from ctxdoctor.model.timeline import Row, Timeline
 
 MEASURES = ("step_growth", "estimate_drift", "reply_length", "summary_length")
@@ -73,7 +73,7 @@ class Digest(Part, frozen=True):
     policies: tuple[str, ...]
     started: float | None
     ended: float | None
-    events: int
+    fullness: Fullness
     status: Status
     partly_read: bool
     requests: int
@@ -128,7 +128,7 @@ def digest_of(session: Session, diagnosis: Diagnosis, *, with_requests: bool) ->
         tuple(dict.fromkeys(regime.policy.id for regime in timeline.regimes)),
         header.started,
         header.ended,
-        len(session.events),
+        session.fullness,
         diagnosis.status,
         header.damage.lost,
         len(timeline.rows),

@@ -132,7 +132,6 @@ def _is_side_file(found: Found, cached: Examined | None) -> bool:
     return is_side_file(found)
 
 
-def _fullest_first(entry: Entry) -> tuple[int, float, bool, int, str]:
-    """Of a log and its copy, the one that holds more. The path decides only between equals."""
-    digest = entry.digest
-    return -digest.events, -(digest.ended or 0), digest.partly_read, -digest.requests, entry.source.path
+def _fullest_first(entry: Entry) -> tuple[list[float], str]:
+    """The path decides only between equals."""
+    return [-measure for measure in entry.digest.fullness], entry.source.path

@@ -5,10 +5,11 @@ from typing import Literal, cast
 
 from msgspec import Struct
 
-from ctxdoctor.model.events import Event, Item, Setup
+from ctxdoctor.model.events import Event, Item, Request, Setup
 
 Role = Literal["main", "subagent"]
 Segment = tuple[tuple[Item, ...], Event | None]  # a run of items, and the event that ends it; None ends the last
+Fullness = tuple[int, float, bool, int]
 
 
 class SourceFile(Struct, frozen=True, omit_defaults=True):
@@ -74,6 +75,12 @@ class Session(Struct, frozen=True, dict=True):
     @cached_property
     def setups(self) -> list[Setup]:
         return [event for _, event in self.segments if type(event) is Setup] or [Setup(self.header.harness)]
+
+    @property
+    def fullness(self) -> Fullness:
+        """Of a log and its copy, the greater counts: more events, a later end, nothing lost, more requests."""
+        requests = [type(event) for _, event in self.segments].count(Request)
+        return len(self.events), self.header.ended or 0, not self.header.damage.lost, requests
 
     @property
     def policies(self) -> list[str]:

@@ -39,6 +39,21 @@ def test_of_two_copies_the_fuller_counts(tmp_path, names):
     assert (session["path"], session["facts"]["accepted_requests"]) == (str(fuller), 6)
 
 
+@pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
+@pytest.mark.parametrize("age", [-DAY, 0, DAY])
+def test_every_command_prefers_a_whole_copy_to_a_damaged_one(tmp_path, names, age):
+    whole, damaged = (healthy(1).save(tmp_path / name) for name in names)
+    damaged.write_bytes(damaged.read_bytes().replace(b"\n", b"\nnot JSON\n", 1))
+    os.utime(damaged, (whole.stat().st_mtime - age,) * 2)
+    taken = [
+        audited(tmp_path)["sessions"][0]["path"],
+        audited(tmp_path, command="diagnose")["path"],
+        audited(tmp_path, "--session", session_id(1), command="diagnose")["path"],
+        str(api.read(tmp_path)[0].path),
+    ]
+    assert taken == [str(whole)] * 4
+
+
 def test_a_path_given_twice_counts_once(tmp_path):
     path = healthy(1).save(tmp_path)
     assert ids(audited(tmp_path, path, tmp_path)) == [1]
